@@ -1,0 +1,1 @@
+"""Offline analysis of a run's folder. Needs no MPI."""

@@ -1,0 +1,1 @@
+"""Bayesian inference of biomolecular structure, by replica-exchange Monte Carlo over MPI."""

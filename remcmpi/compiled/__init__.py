@@ -1,0 +1,1 @@
+"""What the numba code stands on: its cache, vector types and calls through pointers."""

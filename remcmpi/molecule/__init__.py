@@ -1,0 +1,1 @@
+"""A protein in torsion space: residues, topology, kinematics and repulsion."""

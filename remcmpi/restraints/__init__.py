@@ -1,0 +1,1 @@
+"""One module per kind of data: its prediction, likelihood and gradient."""

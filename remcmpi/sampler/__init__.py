@@ -1,0 +1,1 @@
+"""Replica-exchange HMC with Gibbs-sampled weights. Knows nothing of molecules, files or printing."""

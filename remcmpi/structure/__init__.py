@@ -1,0 +1,1 @@
+"""Joins a molecule and its restraints into a model to sample."""
