@@ -1,0 +1,319 @@
+"""PDB and mmCIF files, through gemmi: their sequence, their coordinates, and writing models."""
+
+import gzip
+import re
+import textwrap
+import uuid
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from pathlib import Path
+
+import gemmi
+import numpy as np
+from numpy.typing import NDArray
+
+from remcmpi.errors import InputError
+from remcmpi.formats.records import Text, read_text
+from remcmpi.molecule.names import Convention, digit_last, guess_convention, spellings
+from remcmpi.molecule.sequence import THREE_LETTERS, Residue
+from remcmpi.molecule.topology import Molecule
+
+_STANDARD = frozenset(THREE_LETTERS.values())
+_MMCIF = re.compile(r"^[ \t]*_(atom_site|entity_poly_seq)\.", re.MULTILINE | re.IGNORECASE)
+_PDB = re.compile(r"^(ATOM|HETATM|SEQRES) *\d", re.MULTILINE)
+_LONGEST_PEPTIDE_BOND = 2.0  # angstrom
+_REMARK_WIDTH = 69  # what "REMARK  99 " leaves of 80 columns
+
+_Chains = dict[str, list[gemmi.Residue]]
+
+
+def holds_structure(text: Text) -> bool:
+    """Whether the text is a PDB or mmCIF file."""
+    return bool(_PDB.search(text.content) or _MMCIF.search(text.content))
+
+
+def read_sequence(text: Text) -> tuple[Residue, ...]:
+    """The whole chain, residues without coordinates included, in the author's numbering."""
+    structure = _parse(text)
+    chains = _chains(structure[0]) if len(structure) else {}
+    declared = [entity.full_sequence for entity in structure.entities if entity.full_sequence]
+    names = [gemmi.Entity.first_mon(name) for sequence in declared for name in sequence]
+    _refuse_unknown([*names, *(residue.name for chain in chains.values() for residue in chain)], text)
+    if len(chains) > 1 or len(declared) > 1:
+        raise _several_chains(structure, chains, text)
+    if not chains and not names:
+        raise InputError("holds no amino acids", text.path)
+
+    label, observed = next(iter(chains.items()), ("A", []))
+    _refuse_disorder(observed, text)
+    if names:
+        numbers = _number_declared(names, observed, text)
+    else:
+        _refuse_gaps(observed, text)
+        names, numbers = [residue.name for residue in observed], [_number(residue) for residue in observed]
+    return tuple(
+        Residue(label.split("/")[0] or "A", *residue) for residue in zip(numbers, names, strict=True)
+    )
+
+
+def read_coordinates(path: Path, molecule: Molecule) -> NDArray[np.float64]:
+    """Every model's positions, (models, atoms, 3) in angstrom, with NaN for the atoms that it lacks.
+
+    Residues are matched by number. Atom names may be IUPAC, XPLOR or old PDB.
+    """
+    text = read_text(path)
+    structure = _parse(text)
+    coordinates = np.full((len(structure), len(molecule.names), 3), np.nan)
+    names = [molecule.names[molecule.residue_index == i].tolist() for i in range(len(molecule.residues))]
+    for points, model in zip(coordinates, structure, strict=True):
+        residues = dict(_matching_residues(model, molecule, text))
+        convention = _convention(list(residues.values()))
+        for index, residue in residues.items():
+            written = {digit_last(atom.name.upper()): atom.pos for atom in residue}
+            # The file's own convention comes last, and so wins over an odd name for the same atom.
+            for table in reversed(spellings(molecule.residues[index].name, names[index], convention)):
+                for name in filter(written.__contains__, table):
+                    points[molecule.atom(index, table[name][0])] = written[name].tolist()
+    if np.isnan(coordinates).all():
+        first, last = molecule.residues[0], molecule.residues[-1]
+        raise InputError(f"has no atoms of the residues {first} to {last}", path)
+    return coordinates
+
+
+def write_coordinates(
+    path: Path, molecule: Molecule, coordinates: NDArray[np.floating], remarks: Sequence[str] = ()
+) -> None:
+    """Write models, (models, atoms, 3) in angstrom, as .pdb or .cif (or either with .gz). NaN is left out."""
+    name = path.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in (".pdb", ".ent", ".cif", ".mmcif"):
+        raise InputError("the format follows the suffix, which must be .pdb or .cif", path)
+    structure = _build(molecule, coordinates)
+    lines = [line for remark in remarks for line in _remark_lines(remark)]
+    content = (_as_mmcif if suffix.endswith("cif") else _as_pdb)(structure, lines).encode()
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        try:
+            partial.write_bytes(gzip.compress(content, mtime=0) if name.endswith(".gz") else content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", path) from None
+
+
+def _parse(text: Text) -> gemmi.Structure:
+    if not holds_structure(text):
+        raise InputError("is not a PDB or mmCIF file", text.path)
+    try:
+        if _MMCIF.search(text.content):
+            structure = gemmi.make_structure_from_block(gemmi.cif.read_string(text.content)[0])
+        else:
+            # Old files keep line numbers where the element and charge now stand.
+            structure = gemmi.read_pdb_string(text.content, max_line_length=76)
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise InputError(f"cannot be read: {' '.join(str(error).split())}", text.path) from None
+    structure.remove_alternative_conformations()
+    return structure
+
+
+def _chains(model: gemmi.Model) -> _Chains:
+    """Residues by "chain/segid", without water and the axes of XPLOR's alignment tensors."""
+    chains: _Chains = {}
+    for chain in model:
+        for residue in chain:
+            if not residue.is_water() and residue.name not in ("ANI", "TIP", "TIP3", "SOL"):
+                chains.setdefault(f"{chain.name}/{residue.segment}".rstrip("/"), []).append(residue)
+    return chains
+
+
+def _number(residue: gemmi.Residue) -> int:
+    return residue.seqid.num or 0
+
+
+def _label(residue: gemmi.Residue) -> str:
+    return f"{residue.name} {residue.seqid}"
+
+
+def _error_at(text: Text, cause: str, record: str) -> InputError:
+    """An error at the first line that matches `record`, since gemmi keeps no line numbers."""
+    match = re.search(rf"^(?:ATOM|HETATM|SEQRES){record}", text.content, re.MULTILINE)
+    return text.error(cause, match.start()) if match else InputError(cause, text.path)
+
+
+def _residue_error(text: Text, cause: str, residue: gemmi.Residue) -> InputError:
+    return _error_at(text, cause, rf".*{re.escape(residue.name)} .*(?<![\d.]){_number(residue)}[A-Z ]")
+
+
+def _refuse_unknown(names: Sequence[str], text: Text) -> None:
+    if unknown := list(dict.fromkeys(name for name in names if name not in _STANDARD)):
+        cause = f"cannot build {', '.join(unknown)}: only the 20 standard amino acids are supported so far"
+        # Columns 18-20 of a PDB atom hold the residue's name, and an ion's may be an atom's too: CA.
+        name = re.escape(unknown[0])
+        places = (rf"(?:(?<=ATOM).{{13}}|.{{11}}) *{name} ", rf"(?:(?<=HETATM)|(?<=SEQRES)).* {name}\b")
+        raise _error_at(text, cause, f"(?:{'|'.join(places)})")
+
+
+def _several_chains(structure: gemmi.Structure, chains: _Chains, text: Text) -> InputError:
+    labels = (
+        list(chains) if len(chains) > 1 else [each.name for each in structure.entities if each.full_sequence]
+    )
+    cause = f"holds the chains {', '.join(labels)}; several chains are not supported yet"
+    if len(chains) == 1:
+        return _error_at(text, cause, rf".{{5}}{re.escape(labels[1])} ")
+    first_atoms = [residue[0].serial for residue in chains.get(labels[1], [])]
+    return _error_at(text, cause, rf" *{first_atoms[0]} " if first_atoms else "")
+
+
+def _refuse_disorder(observed: Sequence[gemmi.Residue], text: Text) -> None:
+    for before, residue in pairwise(observed):
+        if _number(residue) <= _number(before):
+            cause = f"{_label(residue)} follows {_label(before)}, but numbers must rise"
+            raise _residue_error(text, f"{cause}, without insertion codes", residue)
+
+
+def _refuse_gaps(observed: Sequence[gemmi.Residue], text: Text) -> None:
+    for before, residue in pairwise(observed):
+        carbon, nitrogen = before.find_atom("C", "*"), residue.find_atom("N", "*")
+        bonded = carbon and nitrogen and carbon.pos.dist(nitrogen.pos) < _LONGEST_PEPTIDE_BOND
+        if _number(residue) > _number(before) + 1 and not bonded:
+            cause = f"residues are missing between {_label(before)} and {_label(residue)}"
+            raise _residue_error(text, f"{cause}, and no SEQRES or entity record names them", residue)
+
+
+def _number_declared(names: Sequence[str], observed: Sequence[gemmi.Residue], text: Text) -> list[int]:
+    """Number the declared sequence so that each observed residue keeps its own number."""
+    if not observed:
+        return list(range(1, len(names) + 1))
+    # Nearly always the numbers are consecutive, and one offset fits.
+    start = _number(observed[0])
+    for skipped in range(len(names) - (_number(observed[-1]) - start)):
+        if all(names[skipped + _number(residue) - start] == residue.name for residue in observed):
+            return list(range(start - skipped, start - skipped + len(names)))
+
+    known = dict(zip(_positions(names, observed, text), observed, strict=True))
+    numbers = [start - min(known) - 1]
+    for position in range(len(names)):
+        numbers.append(_number(known[position]) if position in known else numbers[-1] + 1)
+        if numbers[-1] <= numbers[-2]:
+            cause = f"the numbering leaves no room for the residues missing before {known[position].seqid}"
+            raise _residue_error(text, cause, known[position])
+    return numbers[1:]
+
+
+def _positions(names: Sequence[str], observed: Sequence[gemmi.Residue], text: Text) -> Iterator[int]:
+    """Where each observed residue stands in the declared sequence."""
+    gap_costs = [0 if _number(b) > _number(a) + 1 else -1000 for a, b in pairwise(observed)]
+    alignment = gemmi.align_string_sequences(
+        names, [residue.name for residue in observed], [0, *gap_costs, 0]
+    )
+    steps = "".join(step * int(count) for count, step in re.findall(r"(\d+)(\D)", alignment.cigar_str()))
+    residues = iter(observed)
+    for position, step in enumerate(steps):
+        if step != "I":  # I is a declared residue without atoms
+            residue = next(residues)
+            if step == "D" or names[position] != residue.name:
+                cause = f"{_label(residue)} does not fit the sequence that the file declares"
+                raise _residue_error(text, cause, residue)
+            yield position
+
+
+def _matching_residues(
+    model: gemmi.Model, molecule: Molecule, text: Text
+) -> Iterator[tuple[int, gemmi.Residue]]:
+    """The model's residues with their index in the molecule. One chain matches whatever it is called."""
+    chains = {
+        label: chain for label, chain in _chains(model).items() if any(r.name in _STANDARD for r in chain)
+    }
+    single = len({residue.chain for residue in molecule.residues}) == 1
+    for name, members in groupby(enumerate(molecule.residues), key=lambda member: member[1].chain):
+        labels = [label for label in chains if name in label.split("/")] or (list(chains) if single else [])
+        numbered = {_number(residue): residue for residue in reversed(chains[labels[0]])} if labels else {}
+        for index, expected in members:
+            if (residue := numbered.get(expected.number)) is None:
+                continue
+            # Other names are variants, such as MSE or CYX, whose common atoms still serve.
+            if residue.name != expected.name and residue.name in _STANDARD:
+                cause = (
+                    f"residue {expected.number} is {residue.name} here, but {expected.name} in the sequence"
+                )
+                raise _residue_error(text, cause, residue)
+            yield index, residue
+
+
+def _convention(residues: Sequence[gemmi.Residue]) -> Convention:
+    atoms = [(residue.name, atom.name.upper()) for residue in residues for atom in residue]
+    convention = guess_convention((residue, digit_last(name)) for residue, name in atoms)
+    old = convention is Convention.XPLOR and any(name in ("1HB", "1HA") for _, name in atoms)
+    return Convention.OLD_PDB if old else convention
+
+
+def _build(molecule: Molecule, coordinates: NDArray[np.floating]) -> gemmi.Structure:
+    if coordinates.shape[1:] != (len(molecule.names), 3):
+        raise ValueError(f"expected the shape (models, {len(molecule.names)}, 3), not {coordinates.shape}")
+    structure = gemmi.Structure()
+    structure.name = "remcmpi"
+    for number, points in enumerate(coordinates, 1):
+        structure.add_model(_build_model(molecule, points, number))
+    for number, (chain, residues) in enumerate(groupby(molecule.residues, key=lambda each: each.chain), 1):
+        entity = gemmi.Entity(str(number))
+        entity.entity_type, entity.polymer_type = gemmi.EntityType.Polymer, gemmi.PolymerType.PeptideL
+        entity.subchains, entity.full_sequence = [chain], [residue.name for residue in residues]
+        structure.entities.append(entity)
+    return structure
+
+
+def _build_model(molecule: Molecule, points: NDArray[np.floating], number: int) -> gemmi.Model:
+    model = gemmi.Model(number)
+    present = np.isfinite(points).all(axis=1)
+    for name, members in groupby(enumerate(molecule.residues), key=lambda member: member[1].chain):
+        chain = model.add_chain(gemmi.Chain(name))
+        for position, (index, source) in enumerate(members, 1):
+            residue = gemmi.Residue()
+            residue.name, residue.seqid, residue.label_seq = (
+                source.name,
+                gemmi.SeqId(source.number, " "),
+                position,
+            )
+            residue.subchain, residue.entity_type, residue.het_flag = name, gemmi.EntityType.Polymer, "A"
+            atoms = np.flatnonzero(present & (molecule.residue_index == index)).tolist()
+            for atom in sorted(atoms, key=lambda atom: _pdb_order(str(molecule.names[atom]))):
+                residue.add_atom(_build_atom(molecule.names[atom], molecule.elements[atom], points[atom]))
+            chain.add_residue(residue)
+    return model
+
+
+def _pdb_order(name: str) -> tuple[bool, int, str]:
+    """The backbone, the side chain outward, then the hydrogens likewise."""
+    backbone = ("N", "CA", "C", "O")
+    return (
+        name[0] == "H",
+        backbone.index(name) - 4 if name in backbone else "123ABGDEZHX".find(name[1:2]),
+        name[2:],
+    )
+
+
+def _build_atom(name: str, element: str, point: NDArray[np.floating]) -> gemmi.Atom:
+    atom = gemmi.Atom()
+    atom.name, atom.element = str(name), gemmi.Element(str(element))
+    atom.pos, atom.occ, atom.b_iso = gemmi.Position(*point.tolist()), 1.0, 0.0
+    return atom
+
+
+def _remark_lines(remark: str) -> list[str]:
+    """Printable ASCII in lines that fit a record, so that no text can start a record of its own."""
+    printable = re.sub(r"[^ -~]", "?", " ".join(remark.split()))
+    return textwrap.wrap(printable, _REMARK_WIDTH, break_on_hyphens=False) or [""]
+
+
+def _as_pdb(structure: gemmi.Structure, remarks: Sequence[str]) -> str:
+    structure.raw_remarks = [f"REMARK  99 {line}" for line in remarks]
+    return structure.make_pdb_string(gemmi.PdbWriteOptions(cryst1_record=False))
+
+
+def _as_mmcif(structure: gemmi.Structure, remarks: Sequence[str]) -> str:
+    document = structure.make_mmcif_document(gemmi.MmcifOutputGroups(True, cell=False, symmetry=False))
+    if remarks:
+        rows = {"id": list(range(1, len(remarks) + 1)), "text": list(remarks)}
+        document[0].set_mmcif_category("_database_PDB_remark", rows)
+    return document.as_string()
