@@ -69,7 +69,7 @@ def read_coordinates(path: Path, molecule: Molecule) -> NDArray[np.float64]:
         residues = dict(_matching_residues(model, molecule, text))
         convention = _convention(list(residues.values()))
         for index, residue in residues.items():
-            written = {digit_last(atom.name.upper()): atom.pos for atom in residue}
+            written = {digit_last(atom.name.upper()): atom.pos for atom in residue.first_conformer()}
             # The file's own convention comes last, and so wins over an odd name for the same atom.
             for table in reversed(spellings(molecule.residues[index].name, names[index], convention)):
                 for name in filter(written.__contains__, table):
@@ -107,21 +107,21 @@ def _parse(text: Text) -> gemmi.Structure:
         raise InputError("is not a PDB or mmCIF file", text.path)
     try:
         if _MMCIF.search(text.content):
-            structure = gemmi.make_structure_from_block(gemmi.cif.read_string(text.content)[0])
-        else:
-            # Old files keep line numbers where the element and charge now stand.
-            structure = gemmi.read_pdb_string(text.content, max_line_length=76)
+            return gemmi.make_structure_from_block(gemmi.cif.read_string(text.content)[0])
+        # Old files keep line numbers where the element and charge now stand.
+        return gemmi.read_pdb_string(text.content.expandtabs(), max_line_length=76, split_chain_on_ter=True)
     except (RuntimeError, ValueError, IndexError) as error:
-        raise InputError(f"cannot be read: {' '.join(str(error).split())}", text.path) from None
-    structure.remove_alternative_conformations()
-    return structure
+        cause, line = " ".join(str(error).split()), None
+        if place := re.match(r"string:(\d+)\S* ", cause):
+            cause, line = cause[place.end() :], int(place[1])
+        raise InputError(f"cannot be read: {cause}", text.path, line) from None
 
 
 def _chains(model: gemmi.Model) -> _Chains:
     """Residues by "chain/segid", without water and the axes of XPLOR's alignment tensors."""
     chains: _Chains = {}
     for chain in model:
-        for residue in chain:
+        for residue in chain.first_conformer():
             if not residue.is_water() and residue.name not in ("ANI", "TIP", "TIP3", "SOL"):
                 chains.setdefault(f"{chain.name}/{residue.segment}".rstrip("/"), []).append(residue)
     return chains
@@ -158,11 +158,14 @@ def _several_chains(structure: gemmi.Structure, chains: _Chains, text: Text) -> 
     labels = (
         list(chains) if len(chains) > 1 else [each.name for each in structure.entities if each.full_sequence]
     )
-    cause = f"holds the chains {', '.join(labels)}; several chains are not supported yet"
+    listed = ", ".join(label.strip("/") for label in labels)
+    cause = f"holds the chains {listed}; several chains are not supported yet"
     if len(chains) == 1:
         return _error_at(text, cause, rf".{{5}}{re.escape(labels[1])} ")
-    first_atoms = [residue[0].serial for residue in chains.get(labels[1], [])]
-    return _error_at(text, cause, rf" *{first_atoms[0]} " if first_atoms else "")
+    chain, _, segid = labels[1].partition("/")
+    return _error_at(
+        text, cause, rf".*\s{re.escape(segid)}\b" if segid else rf".*[A-Z]{{3}} {re.escape(chain)}[ \d-]"
+    )
 
 
 def _refuse_disorder(observed: Sequence[gemmi.Residue], text: Text) -> None:
@@ -203,10 +206,10 @@ def _number_declared(names: Sequence[str], observed: Sequence[gemmi.Residue], te
 
 def _positions(names: Sequence[str], observed: Sequence[gemmi.Residue], text: Text) -> Iterator[int]:
     """Where each observed residue stands in the declared sequence."""
-    gap_costs = [0 if _number(b) > _number(a) + 1 else -1000 for a, b in pairwise(observed)]
-    alignment = gemmi.align_string_sequences(
-        names, [residue.name for residue in observed], [0, *gap_costs, 0]
-    )
+    # A gap is free at either end and where the numbers jump. A mismatch costs more than any gap.
+    gaps = [0, *(0 if _number(b) > _number(a) + 1 else -200 for a, b in pairwise(observed)), 0]
+    seen = [residue.name for residue in observed]
+    alignment = gemmi.align_string_sequences(names, seen, gaps, gemmi.AlignmentScoring("p"))
     steps = "".join(step * int(count) for count, step in re.findall(r"(\d+)(\D)", alignment.cigar_str()))
     residues = iter(observed)
     for position, step in enumerate(steps):
@@ -253,7 +256,7 @@ def _build(molecule: Molecule, coordinates: NDArray[np.floating]) -> gemmi.Struc
         raise ValueError(f"expected the shape (models, {len(molecule.names)}, 3), not {coordinates.shape}")
     structure = gemmi.Structure()
     structure.name = "remcmpi"
-    for number, points in enumerate(coordinates, 1):
+    for number, points in enumerate(coordinates.astype(float).round(3), 1):
         structure.add_model(_build_model(molecule, points, number))
     for number, (chain, residues) in enumerate(groupby(molecule.residues, key=lambda each: each.chain), 1):
         entity = gemmi.Entity(str(number))

@@ -27,7 +27,7 @@ def read_fasta(text: Text) -> tuple[Residue, ...]:
     if digit := re.search(r"\d", body.content):
         cause = "numbered residues, as in a CYANA .seq file, are not supported yet; give FASTA, PDB or mmCIF"
         raise body.error(cause, digit.start())
-    names = _three_letter_names(body) or _one_letter_names(body, bare=not headers)
+    names = _three_letter_names(body, bare=not headers) or _one_letter_names(body, bare=not headers)
     if not names:
         raise InputError("holds no sequence", text.path)
     return tuple(Residue("A", number, name) for number, name in enumerate(names, 1))
@@ -37,10 +37,10 @@ def _blank_notes(content: str) -> str:
     return re.sub(r"^[ \t]*>.*|[;#!].*", "", content, flags=re.MULTILINE)
 
 
-def _three_letter_names(body: Text) -> list[str]:
-    """The residues, or none unless most of the text is three-letter names, spaced or run together."""
+def _three_letter_names(body: Text, bare: bool) -> list[str]:
+    """The residues, if most of the text is three-letter names. Bare text may run them together."""
     words = list(re.finditer(r"[^\s,-]+", body.content))
-    if all(len(word[0]) % 3 == 0 for word in words):
+    if bare and all(len(word[0]) % 3 == 0 for word in words):
         words = list(re.finditer(r"[^\s,-]{3}", body.content))
     names = [word[0].upper() for word in words]
     if 2 * sum(name in _NAMES for name in names) <= max(len(names), 2):
