@@ -1,0 +1,262 @@
+import gzip
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from remcmpi.errors import InputError
+from remcmpi.formats import records
+from remcmpi.formats.records import Text, read_text
+from remcmpi.formats.xplor import MAX_NESTING, read_xplor
+from remcmpi.molecule.selection import And, Match, Not, Or, Range
+
+A, B = "(resid 1 and name HA)", "(resid 2 and name HN)"
+NOE = f"assign {A} {B} 3.0 1.2 0.5"
+PROSE = ("lines", "prose or program settings")
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+
+
+def read(content):
+    return read_xplor(Text(Path("t.tbl"), content))
+
+
+def selection(source):
+    return read(f"assign ({source}) {B} 3 1 1").restraints[0].alternatives[0][0]
+
+
+def atom(number, name):
+    return And((Range(number, number), Match("name", name)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        NOE,
+        NOE.upper(),
+        NOE.replace(" ", "\t"),
+        NOE.replace(" ", "\n"),
+        "ASSI(resi 1 and name ha)(Residue 2 AND name hn)3 .12e1 5.0D-1",
+        f"assign {{* 7 {{nested}} *}} {A} ! why ( not {{\n {B} 3.0 {{ weak! }} 1.2 0.5 ! done",
+        f"noe nres=100 class all {NOE} end",
+        f"set echo=off end\nnoe\n  class near\n{NOE}\nend",
+        f"assign (({A})) {B} 3.0 1.2 0.5 peak 7 spectrum 1\n weight=1E+0 volume 2e5 ppm1 4.2 ppm2 8.1 CV 1",
+        f"{NOE} # strong",
+    ],
+)
+def test_spellings_of_one_restraint(content):
+    (restraint,) = read(content).restraints
+    assert restraint.kind == "distance"
+    assert restraint.alternatives == ((atom(1, "HA"), atom(2, "HN")),)
+    assert restraint.numbers == (3.0, 1.2, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (
+            "name A or not name B and resid 3",
+            Or((Match("name", "A"), And((Not(Match("name", "B")), Range(3, 3))))),
+        ),
+        ("resid -2 : 7", Range(-2, 7)),
+        ("resid 2:7", Range(2, 7)),
+        ("resid 1#", Match("resid", "1#")),
+        ('segid "   a"', Match("segid", "A")),
+        ("resname ala", Match("resname", "ALA")),
+        ("atom A 5 HB%", And((Match("segid", "A"), Range(5, 5), Match("name", "HB%")))),
+        ("not " * 5001 + "name H", Not(Match("name", "H"))),
+    ],
+    ids=range(8),
+)
+def test_selection_trees(source, expected):
+    assert selection(source) == expected
+
+
+def test_or_continues_a_restraint():
+    (restraint,) = read(f"{NOE} weight 0.5 ppm1 3.0\n  OR {{ 1}} {B} {A}\n or {A} {A}").restraints
+    assert len(restraint.alternatives) == 3
+    assert restraint.alternatives[1] == (atom(2, "HN"), atom(1, "HA"))
+    assert restraint.fields == {"weig": 0.5, "ppm1": 3.0}
+
+
+@pytest.mark.parametrize(
+    ("selections", "numbers", "kind"),
+    [(4, "1 -60 30 2", "dihedral"), (4, "7 0.5", "jcoupling"), (6, "-8 0.1", "rdc"), (5, "55 30", "other")],
+)
+def test_kind_follows_from_shape(selections, numbers, kind):
+    assert read(f"assign {A * selections} {numbers}").restraints[0].kind == kind
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Stereospecific assignment (see the paper)",
+        "Assigned (residues 1-70) by the authors' own program",
+        "assign the peaks first",
+        "We assign (tentatively) two peaks",
+        "2. Hydrogen bonds",
+        "b) long range :-(",
+        "(stray",
+        'a 5" tube { never closed',
+        "stray }",
+        "or else",
+        "peak lists follow",
+        "-----",
+    ],
+)
+def test_prose_is_counted(line):
+    file = read(f"{line}\n{NOE}\n{line}\n\n{NOE} ! note\n{line}")
+    assert [(each.line, each.numbers) for each in file.restraints] == [(2, (3, 1.2, 0.5)), (5, (3, 1.2, 0.5))]
+    assert file.skipped == {PROSE: 3}
+
+
+def test_comments_and_includes_are_counted():
+    file = read(f"!{NOE}\n{{ {NOE}\n{NOE} }}\nremark {NOE}\n@more.tbl\n{NOE}")
+    assert [each.line for each in file.restraints] == [6]
+    assert {what: count for (what, _), count in file.skipped.items()} == {
+        "restraints": 4,
+        "included files": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "assign",
+        f"assign {A}",
+        f"assign {A} {B}",
+        f"assign {A} {B} 3.0 1.2",
+        f"assign {A} {B} 3.0 1.2 0.5 7",
+        f"assign {A} {B} 3,0 1,2 0,5",
+        f"assign {A} {B} 3.0 1.2 0.5x",
+        f"assign {A} {B} nan 1.2 0.5",
+        f"assign {A} 3.0 1.2 0.5",
+        f"assign {A[:-1]} {B} 3.0 1.2 0.5",
+        f"assign {A[1:]} {B} 3.0 1.2 0.5",
+        f"assign {A}) {B} 3.0 1.2 0.5",
+        f"assign (resid 1 and nmae HA) {B} 3.0 1.2 0.5",
+        f"assign (resid 1 name HA) {B} 3.0 1.2 0.5",
+        f"assign (resid and name HA) {B} 3.0 1.2 0.5",
+        f"assign (resid a:b) {B} 3.0 1.2 0.5",
+        f"assign () {B} 3.0 1.2 0.5",
+        f"asign {A} {B} 3.0 1.2 0.5",
+        f"{A} {B} 3.0 1.2 0.5",
+        f"or {A}",
+        f"assign {'(' * MAX_NESTING}{A}{')' * MAX_NESTING} {B} 3.0 1.2 0.5",
+    ],
+)
+@pytest.mark.parametrize("after", ["", f"\n{NOE}"])
+def test_a_broken_statement_is_an_error_at_its_line(broken, after):
+    line = 2 if broken.startswith("or") else 3  # `or` belongs to the statement before it
+    with pytest.raises(InputError, match=rf"^t\.tbl:{line}: [^\n]+$"):
+        read(f"title\n{NOE}\n{broken}{after}")
+
+
+leaves = st.one_of(
+    st.builds(
+        Match, st.sampled_from(["name", "segid", "resname"]), st.sampled_from(["HA", "HB#", "H%*", "A"])
+    ),
+    st.builds(Range, st.integers(-9, 999), st.integers(-9, 999)),
+)
+trees = st.recursive(
+    leaves,
+    lambda terms: st.one_of(
+        st.builds(And, st.lists(terms, min_size=2, max_size=3).map(tuple)),
+        st.builds(Or, st.lists(terms, min_size=2, max_size=3).map(tuple)),
+        st.builds(Not, terms.filter(lambda term: not isinstance(term, Not))),
+    ),
+    max_leaves=8,
+)
+
+
+def written(tree, outer=0):
+    """A tree as text, with only the brackets that precedence demands."""
+    match tree:
+        case Match(field, pattern):
+            return f"{field} {pattern}"
+        case Range(first, last):
+            return f"resid {first}:{last}"
+        case Not(term):
+            return f"not {written(term, 2)}"
+    word, level = (" or ", 1) if isinstance(tree, Or) else (" and ", 2)
+    text = word.join(written(term, level) for term in tree.terms)
+    return f"({text})" if outer >= level else text
+
+
+@seeded
+@given(trees)
+def test_a_written_tree_reads_back(tree):
+    assert selection(written(tree)) == tree
+
+
+@seeded
+@given(st.integers(0, len(NOE) - 1), st.integers(0, 6), st.text("()\"' .:$*a1\n", max_size=3))
+def test_a_damaged_statement_is_never_lost(start, length, inserted):
+    damaged = NOE[:start] + inserted + NOE[start + length :]
+    try:
+        outcome = len(read(f"{NOE}\n{damaged}\n{NOE}").restraints)
+    except InputError as error:
+        outcome = str(error).split(":")[0]
+    assert outcome in (3, "t.tbl")
+
+
+@pytest.mark.parametrize("filler", ["{", "(", " ", "\n", "assign ", "name a ", "1 "])
+@pytest.mark.timeout(20)
+def test_long_runs_take_linear_time(filler):
+    with pytest.raises(InputError):
+        read(f"{NOE}\n{filler * 100_000}\nassign (")
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.encode("latin-1"),
+    ],
+)
+@pytest.mark.parametrize("name", ["t.tbl", "t.tbl.gz"])
+def test_files_as_saved(tmp_path, encode, name):
+    content = f"{NOE} ! 3 Å\n{NOE}\n"
+    (tmp_path / name).write_bytes(gzip.compress(encode(content)) if name.endswith("gz") else encode(content))
+    assert read_xplor(read_text(tmp_path / name)).restraints == read(content).restraints
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("t.tbl", NOE.encode("utf-16"), "UTF-16"),
+        ("t.gz", NOE.encode(), "gzip"),
+        ("t.gz", gzip.compress(NOE.encode(), mtime=0)[:-9], "cannot be read"),
+        ("t.tbl", b" " * 201, "limit"),
+    ],
+    ids=range(4),
+)
+def test_unreadable_files(tmp_path, monkeypatch, name, data, cause):
+    monkeypatch.setattr(records, "MAX_CHARACTERS", 200)
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match=cause):
+        read_text(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("1d3z/1D3Z.mr", {"distance": 2754, "dihedral": 98, "rdc": 945, "jcoupling": 362}),
+        ("1pqx/1pqx.mr.gz", {"distance": 1544, "dihedral": 179}),
+        ("1pqx/1pqx_ARIA_distances.tbl", {"distance": 1544}),
+        ("1pqx/1pqx_ARIA_dihedrals.tbl", {"dihedral": 178}),
+        ("1brv/1brv_noe.tbl", {"distance": 261}),
+        ("1brv/1brv_dih.tbl", {"dihedral": 29}),
+        ("2fwu/2fwu_noe.tbl", {"distance": 2667}),
+        ("2fwu/2fwu_dih.tbl", {"dihedral": 163}),
+        ("2jr2/2jr2_ARIA_distances.tbl", {"distance": 1508}),
+        ("2jr2/2jr2_ARIA_dihedrals.tbl", {"dihedral": 212}),
+        ("gb1/gb1_sum_3_noe.tbl", {"distance": 735}),
+        ("gb1/gb1_dihe.tbl", {"dihedral": 146}),
+    ],
+)
+def test_real_files_are_read_whole(nmr, name, counts):
+    assert Counter(each.kind for each in read_xplor(read_text(nmr / name)).restraints) == counts
