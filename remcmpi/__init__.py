@@ -1,1 +1,49 @@
 """Bayesian inference of biomolecular structure, by replica-exchange Monte Carlo over MPI."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from remcmpi.errors import InputError
+    from remcmpi.runs.interrupts import Interrupted
+    from remcmpi.runs.result import Result
+    from remcmpi.runs.sampling import sample
+    from remcmpi.sampler.model import DataSet, Model, Parameter, Strategy
+    from remcmpi.sampler.ranks import world
+    from remcmpi.sampler.settings import Settings
+    from remcmpi.structure.determination import check_data, determine_structure, resume_structure
+
+# Imported on first use: numba alone would triple the time of `remcmpi status`.
+_MODULES = {
+    "errors": ["InputError"],
+    "runs.interrupts": ["Interrupted"],
+    "runs.result": ["Result"],
+    "runs.sampling": ["sample"],
+    "sampler.model": ["DataSet", "Model", "Parameter", "Strategy"],
+    "sampler.ranks": ["world"],
+    "sampler.settings": ["Settings"],
+    "structure.determination": ["check_data", "determine_structure", "resume_structure"],
+}
+
+__all__ = [
+    "DataSet",
+    "InputError",
+    "Interrupted",
+    "Model",
+    "Parameter",
+    "Result",
+    "Settings",
+    "Strategy",
+    "check_data",
+    "determine_structure",
+    "resume_structure",
+    "sample",
+    "world",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"remcmpi.{module}"), name)
+    raise AttributeError(f"module 'remcmpi' has no attribute {name!r}")

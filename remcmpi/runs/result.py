@@ -1,0 +1,172 @@
+"""The samples of a run of any model, and what they say of the sampling."""
+
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from remcmpi.errors import InputError
+from remcmpi.runs.evidence import Estimate, log_evidence
+from remcmpi.sampler.convergence import (
+    FEWEST_DRAWS,
+    RHAT,
+    Array,
+    Check,
+    Draws,
+    Judge,
+    Limits,
+    diagnose,
+    judge,
+    judge_parameters,
+    thinning,
+)
+from remcmpi.sampler.settings import Settings, Status
+from remcmpi.sampler.tempering import Terms
+from remcmpi.store.folder import RunReader
+from remcmpi.store.memory import MemoryRun
+
+if TYPE_CHECKING:
+    import xarray
+
+#: A weight is the prior's more than the data's where the prior gives this share of its conditional's rate.
+_PRIOR_SHARE = 0.2
+_BATCHES, _BATCH_VALUES = 8, 4_000_000
+
+
+class Result:
+    """A run as of its last commit: `Result(folder)`, or what `sample` returns.
+
+    `result["name"]` gives a parameter's posterior draws, of shape (chains, draws) or (chains, draws, size).
+    A chain is rung 0 of one ladder.
+    """
+
+    def __init__(self, run: str | Path | MemoryRun, judge: Judge = judge_parameters) -> None:
+        self.store = run if isinstance(run, MemoryRun) else RunReader(run)
+        self._judge = judge
+        description, progress = self.store.description, self.store.progress
+        self.settings = Settings(**description["settings"])
+        self.status = Status(**progress.get("status", description["first_status"]))
+        self.sweeps: int = self.store.length
+        self.datasets: list[str] = description["model"]["datasets"]
+        self._sizes: dict[str, int | None] = description["model"]["parameters"]
+        self._terms = Terms(**{name: np.array(values) for name, values in description["model"]["terms"].items()})
+
+    def __getitem__(self, name: str) -> Array:
+        return np.swapaxes(self.read("position")[:, :, self._columns()[name]], 0, 1)
+
+    def weight(self, dataset: str) -> Array:
+        """(chains, draws) of a data set's weight, 1 / sigma^2."""
+        return self.read("weight")[:, :, 0, self.datasets.index(dataset)].T
+
+    def read(self, column: str, start: int = 0, stop: int | None = None, step: int = 1) -> Array:
+        """Rows of a stored column, draws first."""
+        if not self.sweeps:
+            raise InputError("the run has no samples yet: it has not finished warming up", getattr(self.store, "folder", None))
+        return self.store.read(column, start, stop, step)
+
+    @cached_property
+    def draws(self) -> Draws:
+        """From rung 0, thinned if the run is long."""
+        position, weight, density = (self.read(name, step=self._step) for name in ("position", "weight", "log_density"))
+        periods = np.array(self.store.description["model"]["periods"])
+        return Draws(position, weight[:, :, 0], density[:, :, 0], self.datasets, periods)
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        """The tests for convergence, as the run itself applies them."""
+        return judge(self.draws, Limits(RHAT, self.settings.ess), self._judge) if self.sweeps >= FEWEST_DRAWS else []
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.checks) and all(check.passed for check in self.checks)
+
+    @cached_property
+    def log_evidence(self) -> Estimate:
+        """log p(data), with its standard error. Needs `hottest=0`, and a prior that can be normalised."""
+        if self.status.betas[-1] != 0 or self.sweeps < _BATCHES:
+            raise InputError("the evidence needs samples from ladders that reach the prior: set hottest to 0")
+        step = 1 + self.sweeps * self.status.replicas * len(self._terms.size) // (_BATCHES * _BATCH_VALUES)
+        ends = np.linspace(0, self.sweeps, _BATCHES + 1).astype(int).tolist()
+        return log_evidence(self._terms, self.status.betas, (self.read("misfit", a, b, step) for a, b in pairwise(ends)))
+
+    def summary(self) -> dict[str, Any]:
+        """The figures of the sampling and of the weights, as plain data. What is not known yet is None."""
+        status, progress = self.status, self.store.progress
+        evidence = self.log_evidence._asdict() if status.betas[-1] == 0 and self.sweeps >= _BATCHES else None
+        figures = {
+            "converged": self.converged,
+            "running": self.store.running,
+            "ending": status.ending,
+            "seed": self.settings.seed,
+            "sweeps": self.sweeps,
+            "warmup_sweeps": status.sweep - status.sweeps,
+            "warmup_events": status.events,
+            "ladders": status.ladders,
+            "replicas": status.replicas,
+            "betas": status.betas,
+            "swap_rejection": progress.get("rejection", []),
+            "barrier": sum(progress.get("rejection", [])),
+            "acceptance": progress.get("acceptance", []),
+            **{name: progress.get(name, 0) for name in ("round_trips", "gradients", "seconds")},
+            "limits": {"rhat": RHAT, "ess": self.settings.ess},
+            "checks": [check._asdict() for check in self.checks],
+            "datasets": [self._dataset_summary(k) for k in range(len(self.datasets))],
+            "log_evidence": evidence,
+        }
+        return _without_nan(figures)  # type: ignore[no-any-return]
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The posterior: a variable for each parameter, and `weight`, over `chain` and `draw`."""
+        import xarray
+
+        assert self.read("walker", 0, 1) is not None
+        stored = self.store.to_xarray().transpose("chain", "draw", ...)
+        variables = {"weight": stored["weight"].isel(rung=0)} if self.datasets else {}
+        for name, columns in self._columns().items():
+            values = stored["position"].isel(parameter=columns, drop=True)
+            variables[name] = values.rename(parameter=f"{name}_dim") if isinstance(columns, slice) else values
+        return xarray.Dataset(variables, {"chain": range(self.status.ladders), "draw": range(self.sweeps)})
+
+    def to_arviz(self) -> Any:
+        """An InferenceData for ArviZ 0.x, or a DataTree for ArviZ 1."""
+        import arviz
+        import xarray
+
+        posterior = self.to_xarray().load()
+        stats = xarray.Dataset({"lp": (("chain", "draw"), self.read("log_density")[:, :, 0].T)}, posterior[["chain", "draw"]].coords)
+        tree = xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+    @property
+    def _step(self) -> int:
+        return thinning(self.sweeps, self.status.ladders, self.settings.ess)
+
+    def _columns(self) -> dict[str, int | slice]:
+        columns: dict[str, int | slice] = {}
+        start = 0
+        for name, size in self._sizes.items():
+            columns[name] = start if size is None else slice(start, start + size)
+            start += size or 1
+        return columns
+
+    def _dataset_summary(self, k: int) -> dict[str, Any]:
+        terms = self._terms
+        weight: dict[str, Any] = dict.fromkeys(("mean", "sd", "low", "high", "rhat", "ess", "set_by_prior"))
+        if self.sweeps:
+            values, chi2 = self.draws.weights[..., k], self.read("misfit", step=self._step)[:, :, 0, k].mean()
+            (rhat,), (ess,) = diagnose(values[..., None])
+            low, high = np.quantile(values, [0.05, 0.95])
+            share = terms.rate[k] / (terms.rate[k] + chi2 / 2), terms.shape[k] / (terms.shape[k] + terms.size[k] / 2)
+            by_prior = bool(max(share) > _PRIOR_SHARE and not terms.fixed[k])
+            weight.update(mean=values.mean(), sd=values.std(), low=low, high=high, rhat=rhat, ess=ess, set_by_prior=by_prior)
+        return {"name": self.datasets[k], "kind": "residuals", "used": int(terms.size[k]), "weight": weight | {"fixed": bool(terms.fixed[k])}}
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return (float(value) if np.isfinite(value) else None) if isinstance(value, float) else value

@@ -1,0 +1,90 @@
+"""Whether independent ladders agree, and have given enough draws."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+RHAT = 1.05
+FEWEST_DRAWS = 8
+
+Array = NDArray[np.float64]
+
+
+class Draws(NamedTuple):
+    """From rung 0."""
+
+    positions: Array  # (draws, ladders, parameters)
+    weights: Array  # (draws, ladders, data sets)
+    log_posterior: Array  # (draws, ladders)
+    datasets: Sequence[str]
+    periods: Array  # (parameters,) 0 unless periodic
+
+
+class Limits(NamedTuple):
+    rhat: float
+    ess: float
+
+
+class Check(NamedTuple):
+    """One quantity's split R-hat and bulk ESS, or the limiting ones of a group."""
+
+    name: str
+    rhat: float
+    ess: float | None
+    passed: bool
+
+
+#: The checks that a kind of problem adds to those of the weights and the log posterior.
+Judge = Callable[[Draws, Limits], list[Check]]
+
+
+def thinning(draws: int, ladders: int, ess: float = 0) -> int:
+    """The stride at which a long run is judged in bounded memory. Thinning can only understate the ESS."""
+    return max(1, -(-draws // max(100, int(max(8000, 8 * ess)) // ladders)))
+
+
+def diagnose(values: Array) -> tuple[Array, Array]:
+    """Rank-normalised split R-hat and bulk ESS (k,) of values (draws, ladders, k). A constant gives NaN."""
+    from arviz_stats.base import array_stats
+
+    rhat, ess = np.full((2, values.shape[2]), np.nan)
+    varies = np.ptp(values, axis=(0, 1)) > 0 if len(values) >= FEWEST_DRAWS else np.zeros(len(rhat), bool)
+    if varies.any():
+        chains = np.ascontiguousarray(values[..., varies].T)
+        with np.errstate(all="ignore"):
+            rhat[varies], ess[varies] = array_stats.rhat(chains, method="rank"), array_stats.ess(chains, method="bulk")
+    return rhat, ess
+
+
+def unwrap(values: Array, periods: Array) -> Array:
+    """Shift periodic values (..., k) by whole periods to lie around their circular mean."""
+    result, periodic = values.copy(), periods > 0
+    turns = values[..., periodic] / periods[periodic]
+    mean = np.angle(np.exp(2j * np.pi * turns).mean(tuple(range(values.ndim - 1)))) / (2 * np.pi)
+    result[..., periodic] -= np.round(turns - mean) * periods[periodic]
+    return result
+
+
+def check_group(name: str, values: Array, limits: Limits, share: float = 1.0) -> Check:
+    """At least `share` of the quantities (draws, ladders, k) must meet both limits."""
+    rhat, ess = diagnose(values)
+    needed = int(np.ceil(share * len(rhat) - 1e-9))
+    passed = np.sum((rhat <= limits.rhat) & (ess >= limits.ess)) >= needed
+    return Check(name, float(np.sort(rhat)[needed - 1]), float(-np.sort(-ess)[needed - 1]), bool(passed))
+
+
+def judge_parameters(draws: Draws, limits: Limits) -> list[Check]:
+    return [check_group("every parameter", unwrap(draws.positions, draws.periods), limits)]
+
+
+def judge(draws: Draws, limits: Limits, extra: Judge, stop_early: bool = False) -> list[Check]:
+    """All the checks. With `stop_early`, the costly ones are left out once a cheap one has failed."""
+    scalars = {f"weight of {name}": draws.weights[..., k] for k, name in enumerate(draws.datasets)}
+    scalars["log posterior"] = draws.log_posterior
+    # A fixed weight or a flat posterior has nothing to say.
+    checks = [check_group(name, v[..., None], limits) for name, v in scalars.items() if np.ptp(v) != 0]
+    if stop_early and not all(check.passed for check in checks):
+        return checks
+    return checks + extra(draws, limits)

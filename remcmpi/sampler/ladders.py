@@ -1,0 +1,143 @@
+"""All the ladders of a run, spread over its ranks, and one sweep of them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from remcmpi.compiled.kernels import Doubles, Packed
+from remcmpi.compiled.vectors import aligned
+from remcmpi.sampler import exchange, hmc
+from remcmpi.sampler.exchange import COMMAND, SOURCE, WEIGHTS
+from remcmpi.sampler.metric import DENSE_LIMIT, factor_size
+from remcmpi.sampler.posterior import Posterior
+from remcmpi.sampler.ranks import Ranks
+from remcmpi.sampler.replicas import Replicas, Rungs, explore, settle
+from remcmpi.sampler.streams import new_stream
+
+Arrays = dict[str, NDArray[Any]]
+
+METRIC_FIELDS = ("scale", "factor")
+MOMENT_FIELDS = ("count", "moves", "changes", "products")
+_BOARD_FIELDS = ("reports", "orders", "walkers", "rejection", "acceptance", "totals")
+
+
+class Ladders:
+    """Each rank holds a consecutive share of the replicas. Every method is collective."""
+
+    def __init__(self, posterior: Posterior, ranks: Ranks, seed: int, count: int, betas: Doubles, keep_hot: bool) -> None:
+        self.posterior, self.ranks, self.seed, self.count, self.keep_hot = posterior, ranks, seed, count, keep_hot
+        self.betas = np.array(betas)
+        self.board = exchange.build_board(seed, posterior.terms, self.betas, count)
+        self.shares = ranks.shares(count * len(betas))
+        self.mine = range(*self.shares[ranks.rank : ranks.rank + 2])
+        self.replicas = self._build_replicas()
+        self.kept = np.zeros((count, self.replicas.kept_rungs, len(posterior.labels)))
+        self._packed_board, self._packed = Packed(self.board), Packed(self.replicas)
+        self._gather_reports = ranks.gatherer(self.replicas.reports, self.board.reports)
+        self.gather_kept = ranks.gatherer(self.replicas.kept, self.kept.reshape(-1, self.kept.shape[-1]))
+
+    def sweep(self, number: int, tuning: bool, stopping: bool, command: Callable[[bool], int]) -> int:
+        """Move, swap and draw the weights. Rank 0's `command(anyone is stopping)` is returned on every rank."""
+        orders = self.board.orders
+        explore(self._packed.address, number, tuning, stopping)
+        self.posterior.raise_failure()
+        self._gather_reports()
+        if self.ranks.root:
+            orders[0, COMMAND] = command(exchange.decide(self._packed_board.address, number) or stopping)
+        if self.ranks.comm:
+            self.ranks.broadcast(orders)
+            self._swap_across_ranks()
+        settle(self._packed.address)
+        return int(orders[0, COMMAND])
+
+    def start(self, attempts: Iterable[tuple[int, int]]) -> None:
+        """Give each of these (ladder, attempt) a new start on all of its rungs."""
+        rungs, gradients = len(self.betas), 0
+        for ladder, attempt in attempts:
+            replicas = range(ladder * rungs, (ladder + 1) * rungs)
+            # The first sweep has no weights yet, and integrates them out.
+            self.board.orders[replicas, WEIGHTS:] = self.posterior.terms.fixed
+            if rows := [replica - self.mine.start for replica in replicas if replica in self.mine]:
+                self.replicas.rungs.position[rows], cost = self.posterior.start(self.seed, ladder, attempt)
+                gradients += cost * (replicas.start in self.mine)
+        self.board.totals[exchange.ALL_GRADIENTS] += sum(self.ranks.collect(gradients))
+
+    def reset_tallies(self) -> None:
+        board = self.board
+        board.rejection[:], board.acceptance[:], board.walkers[:, exchange.LAST_END] = 0.0, 0.0, 0.0
+        board.totals[[exchange.SWEEPS, exchange.ROUND_TRIPS]] = 0.0
+
+    def rates(self) -> tuple[Doubles, Doubles]:
+        """Of swap rejection (rungs - 1,) and HMC acceptance (rungs,), since the tallies were reset. On rank 0."""
+        sweeps = max(self.board.totals[exchange.SWEEPS], 1.0)
+        return self.board.rejection / sweeps, self.board.acceptance / sweeps
+
+    def tallies(self) -> Arrays:
+        """Rank 0's board. Not collective."""
+        return {name: getattr(self.board, name) for name in _BOARD_FIELDS}
+
+    def snapshot(self, fields: Iterable[str]) -> Arrays:
+        """On rank 0, these fields of `Rungs` for all replicas."""
+        parts = {name: self.ranks.collect(getattr(self.replicas.rungs, name)) for name in fields}
+        return {name: np.concatenate(arrays) for name, arrays in parts.items() if arrays}
+
+    def restore(self, arrays: Arrays) -> None:
+        """From any part of rank 0's tallies and snapshot."""
+        shared = self.ranks.on_root(lambda: {name: arrays[name] for name in _BOARD_FIELDS if name in arrays})
+        for name, values in shared.items():
+            getattr(self.board, name)[...] = values
+        for name in self.ranks.on_root(lambda: [name for name in Rungs._fields if name in arrays]):
+            parts = np.split(arrays[name], self.shares[1:-1]) if self.ranks.root else None
+            getattr(self.replicas.rungs, name)[...] = self.ranks.deal(parts)
+
+    def resized(self, betas: Doubles) -> "Ladders":
+        """With other rungs. Each takes the state and tuning of the old rung of its ladder that is nearest."""
+        arrays = self.snapshot(("position", "pace", *METRIC_FIELDS))
+        nearest = np.abs(np.log(betas + 1e-300)[:, None] - np.log(self.betas + 1e-300)).argmin(1)
+        rows = (len(self.betas) * np.arange(self.count)[:, None] + nearest).ravel()
+        new = Ladders(self.posterior, self.ranks, self.seed, self.count, betas, self.keep_hot)
+        carried = {name: values[rows] for name, values in (arrays | {"orders": self.board.orders}).items()}
+        new.restore(carried | {"totals": self.board.totals})
+        return new
+
+    def _swap_across_ranks(self) -> None:
+        mine = self.mine
+        for replica in sorted({mine.start, mine.stop - 1}) if mine else ():
+            if (partner := int(self.board.orders[replica, SOURCE])) not in mine:
+                owner = int(np.searchsorted(self.shares, partner, "right")) - 1
+                self.ranks.swap(self.replicas.rungs.position[replica - mine.start], owner)
+
+    def _build_replicas(self) -> Replicas:
+        posterior, n, size = self.posterior, len(self.mine), len(self.posterior.labels)
+        kept_rungs = len(self.betas) if self.keep_hot else 1
+        jumps = posterior.strategy.jumps
+        pace = np.zeros((n, 4))
+        pace[:, [hmc.LOG_STEP, hmc.LOG_DURATION]] = np.log([0.1, 0.5])
+        rungs = Rungs(
+            position=np.zeros((n, size)),
+            pace=pace,
+            scale=np.ones((n, size)),
+            factor=aligned(np.zeros((n, factor_size(size)), np.float32)),
+            count=np.zeros((n, 1)),
+            moves=np.zeros((n, size)),
+            changes=np.zeros((n, size)),
+            products=np.zeros((n, size if size <= DENSE_LIMIT else 1, size)),
+        )
+        return Replicas(
+            seed=self.seed,
+            first=self.mine.start,
+            steps=posterior.strategy.steps,
+            kept_rungs=kept_rungs,
+            target=posterior.target,
+            jumps=np.array([jumps.addresses()] if jumps else [], np.int64).reshape(-1, 2),
+            betas=self.betas,
+            rungs=rungs,
+            reports=np.zeros((n, self.board.reports.shape[1])),
+            orders=self.board.orders,
+            kept=np.zeros((sum(replica % len(self.betas) < kept_rungs for replica in self.mine), size)),
+            gradient=np.zeros(size),
+            scratch=hmc.build_scratch(size, len(posterior.term_names)),
+            stream=new_stream(),
+        )

@@ -1,0 +1,177 @@
+"""The main loop: warm up, then sample until converged, with checkpoints along the way."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from remcmpi.errors import InputError
+from remcmpi.sampler import exchange, spacing
+from remcmpi.sampler.convergence import RHAT, Draws, Limits, judge
+from remcmpi.sampler.ladders import METRIC_FIELDS, MOMENT_FIELDS, Arrays, Ladders
+from remcmpi.sampler.posterior import Posterior
+from remcmpi.sampler.ranks import Ranks
+from remcmpi.sampler.settings import FEWEST_LADDERS, Settings, Status
+from remcmpi.sampler.warmup import Warmup
+
+_GO_ON, _SAVE, _TIME_UP, _SIGNALLED = range(4)
+SAVE_SECONDS = 20.0
+
+
+class Journal(Protocol):
+    """Where a run goes. Only rank 0 has one."""
+
+    def begin(self, ladders: Ladders) -> None:
+        """Warm-up is over."""
+
+    def add(self) -> None:
+        """Take the sweep that has just ended."""
+
+    def room(self) -> int:
+        """How many more sweeps it can take before it must save."""
+
+    def save(self, ladders: Ladders, status: Status, state: Arrays, metrics: Arrays | None) -> None:
+        """Commit the sweeps taken, with a checkpoint. `metrics` is None if they have not changed."""
+
+    def draws(self) -> Draws:
+        """All sweeps taken, thinned for judging."""
+
+    def show(self, ladders: Ladders, status: Status, round_length: int) -> None:
+        """Called after every sweep."""
+
+
+class Run:
+    """A run on all ranks. `checkpoint` is rank 0's, for a `status` that has sweeps behind it."""
+
+    def __init__(
+        self, posterior: Posterior, ranks: Ranks, settings: Settings, status: Status, journal: Journal, checkpoint: Arrays
+    ) -> None:
+        assert settings.seed is not None
+        self.ranks, self.settings, self.status, self.journal = ranks, settings, status, journal
+        ladders = Ladders(posterior, ranks, settings.seed, status.ladders, np.array(status.betas), settings.keep_hot)
+        self.warmup = Warmup(ladders, status, settings)
+        self._saved_epoch = status.epoch if status.sweep else -1
+        self._deadline = self._save_at = math.inf
+        if status.sweep:
+            self._restore(checkpoint)
+        else:
+            ladders.start(enumerate(status.attempts))
+            status.warm = self.warmup.length == 0
+
+    @property
+    def ladders(self) -> Ladders:
+        return self.warmup.ladders
+
+    def finish(self, deadline: float, signalled: Callable[[], bool]) -> None:
+        """Sweep until `status.ending` is set. `deadline` is on rank 0's monotonic clock."""
+        status, root = self.status, self.ranks.root
+        self._deadline, self._save_at = deadline, time.monotonic() + SAVE_SECONDS
+        if status.warm:
+            self._begin_sampling()
+        milestone = self._next_milestone()
+        while not status.ending:
+            command = self.ladders.sweep(status.sweep, not status.warm, signalled(), self._command)
+            status.sweep += 1
+            if status.warm:
+                status.sweeps += 1
+                self.ladders.gather_kept()
+                if root:
+                    self.journal.add()
+            else:
+                self.warmup.record()
+            if status.sweep == milestone:
+                self._pass_milestone()
+                milestone = self._next_milestone()
+            if command >= _TIME_UP and not status.ending:
+                status.ending = "time" if command == _TIME_UP else "signal"
+            if command == _SAVE and not status.ending:
+                self._save()
+            if root:
+                self.journal.show(self.ladders, status, self.warmup.length)
+        self._save()
+
+    def _command(self, signalled: bool) -> int:
+        now = time.monotonic()
+        if signalled or now >= self._deadline:
+            return _SIGNALLED if signalled else _TIME_UP
+        return _SAVE if now >= self._save_at or (self.status.warm and self.journal.room() == 1) else _GO_ON
+
+    def _next_milestone(self) -> int:
+        status = self.status
+        if not status.warm:
+            return self.warmup.next_stop()
+        goal = next_test(status.sweeps) if self.settings.sweeps is None else self.settings.sweeps
+        return status.sweep + goal - status.sweeps
+
+    def _pass_milestone(self) -> None:
+        if not self.status.warm:
+            self.warmup.end_window()
+            if self.status.warm:
+                self._begin_sampling()
+        elif self.settings.sweeps is None:
+            self._test_convergence()
+        else:
+            self.status.ending = "sweeps"
+
+    def _begin_sampling(self) -> None:
+        status = self.status
+        self.ranks.on_root(lambda: self.journal.begin(self.ladders))
+        if self.settings.sweeps is not None:
+            status.ending = "sweeps" if status.sweeps >= self.settings.sweeps else None
+        elif status.sweeps and status.sweeps == next_test(status.sweeps - 1):
+            self._test_convergence()  # a run that stopped here may need no more
+
+    def _test_convergence(self) -> None:
+        limits, extra = Limits(RHAT, self.settings.ess), self.ladders.posterior.strategy.judge
+        self.status.checks = self.ranks.on_root(lambda: judge(self.journal.draws(), limits, extra, stop_early=True))
+        if all(check.passed for check in self.status.checks):
+            self.status.ending = "converged"
+
+    def _save(self) -> None:
+        status, ladders = self.status, self.ladders
+        state = ladders.snapshot(("position", "pace", *(() if status.warm else MOMENT_FIELDS))) | ladders.tallies()
+        if not status.warm:
+            state |= self.warmup.trace.snapshot()
+        metrics = ladders.snapshot(METRIC_FIELDS) if status.epoch != self._saved_epoch else None
+        if self.ranks.root:
+            self.journal.save(ladders, status, state, metrics)
+        self._saved_epoch, self._save_at = status.epoch, time.monotonic() + SAVE_SECONDS
+
+    def _restore(self, checkpoint: Arrays) -> None:
+        self.ranks.on_root(lambda: _check_same_model(self.ladders.posterior, checkpoint))
+        self.ladders.restore(checkpoint)
+        if self.ranks.root and not self.status.warm:
+            self.warmup.trace.restore(checkpoint)
+        self.status.ending = None
+
+
+def first_status(posterior: Posterior, settings: Settings, ranks: int) -> Status:
+    """Lay out the ladders. Unless the replicas are counted, ranks beyond the default get further ladders."""
+    size, hottest, strategy = len(posterior.labels), settings.hottest, posterior.strategy
+    if replicas := settings.replicas:
+        count = settings.ladders or next(n for n in range(FEWEST_LADDERS, replicas + 1) if replicas % n == 0)
+        rungs = replicas // count
+        if hottest is not None and rungs < 2:
+            raise InputError(f"{replicas} replicas on {count} ladders leave no rung to be the hottest")
+    else:
+        rungs = strategy.rungs if hottest is None else spacing.rungs_to_reach(hottest, size)
+        count = settings.ladders or max(strategy.ladders, -(-ranks // rungs))
+    return Status(count, spacing.first_guess(rungs, size, hottest).tolist(), attempts=[0] * count)
+
+
+def next_test(sweeps: int) -> int:
+    """The next number of sweeps at which convergence is tested."""
+    test = 100
+    while test <= sweeps:
+        test += test // 5
+    return test
+
+
+def _check_same_model(posterior: Posterior, checkpoint: Arrays) -> None:
+    """Samples of two different posteriors must never share a store."""
+    position, misfits = checkpoint["position"][0], checkpoint["reports"][0, exchange.MISFITS :]
+    now = posterior.evaluate(position).misfits if len(position) == len(posterior.labels) else misfits[:0]
+    if now.shape != misfits.shape or not np.allclose(now, misfits, rtol=1e-3, atol=1e-6):
+        raise InputError("the model or its data have changed since this run began, so it cannot go on")

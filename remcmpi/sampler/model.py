@@ -1,0 +1,126 @@
+"""What a user says about a problem: its parameters, prior and data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from remcmpi.compiled.kernels import Doubles, Kernel
+from remcmpi.errors import InputError
+from remcmpi.sampler.convergence import Judge, judge_parameters
+from remcmpi.sampler.settings import Weight, check_weight
+from remcmpi.sampler.target import Target
+
+Function = Callable[..., Any] | Kernel
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A number, or a vector of `size` numbers, between `low` and `high`.
+
+    A periodic parameter wraps around from `high` to `low`. `labels` name a vector's elements.
+    """
+
+    name: str
+    size: int | None = None
+    low: float = -np.inf
+    high: float = np.inf
+    periodic: bool = False
+    labels: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.low < self.high:
+            raise InputError(f"parameter {self.name}: low must be below high")
+        if self.periodic and not np.isfinite(self.high - self.low):
+            raise InputError(f"parameter {self.name}: a periodic parameter needs both low and high")
+        if self.size is not None and self.size < 1:
+            raise InputError(f"parameter {self.name}: size must be at least 1")
+        if self.labels is not None and len(self.labels) != self.size:
+            raise InputError(f"parameter {self.name}: there must be one label for each of its elements")
+
+    def element_labels(self) -> list[str]:
+        if self.size is None:
+            return [self.name]
+        return list(self.labels or (f"{self.name}[{k}]" for k in range(self.size)))
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """Measurements whose residuals are normal, with one unknown error sigma and the weight w = 1 / sigma^2.
+
+    `residuals(x, *args)` returns the residuals r (n,), or r and their Jacobian J (n, parameters), or r and J' r.
+    The weight's prior is Gamma(1, smallest_error^2): it says only that sigma is hardly below `smallest_error`.
+    `weight` is "gibbs" to sample it, "marginal" to integrate it out, or a fixed number.
+    A `Kernel` returns chi2 instead, and needs n as `size`.
+    """
+
+    name: str
+    residuals: Function
+    smallest_error: float
+    args: tuple[Any, ...] = ()
+    weight: Weight = "gibbs"
+    size: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.smallest_error < np.inf:
+            raise InputError(f"data set {self.name}: smallest_error must be positive")
+        check_weight(self.weight)
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """How a kind of problem is best sampled. The defaults suit small smooth models."""
+
+    ladders: int = 8
+    rungs: int = 1
+    warmup: int = 1000  # sweeps in a round of warm-up
+    steps: int = 0  # leapfrog steps in a sweep; 0 for one trajectory
+    judge: Judge = judge_parameters
+    disagreement: float = 1.05  # the R-hat at the end of warm-up beyond which the ladders grow
+    #: Makes a start in free coordinates, and counts its gradients. Such starts are replaced if they prove trapped.
+    anneal: Callable[[Target, np.random.Generator], tuple[Doubles, int]] | None = None
+    #: Moves x in place, leaving the rung's distribution unchanged. Gets a seed and the table of temperings.
+    jumps: Kernel | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    """A posterior: a prior, times any data sets, times any plain likelihood.
+
+    Every function takes x, all parameters in one array in the order given. `log_prior(x)` and
+    `log_likelihood(x)` return a number, or a number and its gradient. Functions compiled with
+    `numba.njit` run inside the sampler at full speed. Without `log_prior` the prior is flat.
+    `start(rng)` draws an x to start a ladder from, ideally from the prior.
+
+    >>> Model([Parameter("mean"), Parameter("width", 2, low=0)], log_prior=lambda x: -x @ x).labels()
+    ['mean', 'width[0]', 'width[1]']
+    """
+
+    parameters: Sequence[Parameter]
+    datasets: Sequence[DataSet] = ()
+    log_prior: Function | dict[str, Function] | None = None
+    log_likelihood: Function | None = None
+    start: Callable[[np.random.Generator], ArrayLike] | None = None
+    before: Sequence[Kernel] = ()  # work that the kernels share, such as building coordinates
+    after: Sequence[Kernel] = ()
+    strategy: Strategy = field(default_factory=Strategy)
+
+    def __post_init__(self) -> None:
+        if not self.parameters:
+            raise InputError("a model needs at least one parameter")
+        names = [p.name for p in self.parameters], self.labels(), [*self.densities(), *(d.name for d in self.datasets)]
+        for group in names:
+            if len(set(group)) < len(group):
+                raise InputError(f"the name {next(n for n in group if group.count(n) > 1)!r} is used twice")
+        if not names[2]:
+            raise InputError("a model needs a data set, a log_prior or a log_likelihood")
+
+    def labels(self) -> list[str]:
+        return [label for parameter in self.parameters for label in parameter.element_labels()]
+
+    def densities(self) -> dict[str, Function]:
+        """The terms that are not data sets, by name."""
+        priors = self.log_prior if isinstance(self.log_prior, dict) else {"log_prior": self.log_prior}
+        return {name: f for name, f in {**priors, "log_likelihood": self.log_likelihood}.items() if f is not None}

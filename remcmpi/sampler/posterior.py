@@ -1,0 +1,108 @@
+"""A model, compiled and checked: its target, and starts for its ladders."""
+
+import numpy as np
+
+from remcmpi.compiled.kernels import Doubles, Kernel
+from remcmpi.errors import InputError
+from remcmpi.sampler.functions import UserFunction
+from remcmpi.sampler.model import DataSet, Function, Model
+from remcmpi.sampler.settings import Weight
+from remcmpi.sampler.space import build_space, free_coordinates
+from remcmpi.sampler.streams import START
+from remcmpi.sampler.target import Evaluation, build_target, evaluate_at
+from remcmpi.sampler.tempering import Terms
+
+_TRIES = 200
+
+
+class Posterior:
+    """The terms are the data sets, in order, and then the other densities. `weights` overrides the data sets'."""
+
+    def __init__(self, model: Model, weights: Weight | None = None) -> None:
+        self.model, self.strategy, self.labels = model, model.strategy, model.labels()
+        rows = [(p.low, p.high, p.periodic) for p in model.parameters for _ in p.element_labels()]
+        low, high, periodic = np.array(rows, np.float64).T.copy()
+        self.space = build_space(low, high, periodic > 0)
+        self.functions: list[UserFunction] = []
+        self.term_names = [*(dataset.name for dataset in model.datasets), *model.densities()]
+        self._probe = self._values(self._draw(np.random.default_rng(0)))
+        terms = [self._data_term(dataset, weights or dataset.weight) for dataset in model.datasets]
+        terms += [self._density_term(name, function) for name, function in model.densities().items()]
+        self._kernels = [kernel for kernel, _ in terms]
+        self.terms = Terms(*np.array([numbers for _, numbers in terms], np.float64).T.copy())
+        self.target = build_target(self.space, self.terms, self._kernels, model.before, model.after)
+        if self.functions:
+            self._check_derivatives()
+
+    def evaluate(self, free: Doubles) -> Evaluation:
+        evaluation = evaluate_at(self.target, free)
+        self.raise_failure()
+        return evaluation
+
+    def raise_failure(self) -> None:
+        for function in self.functions:
+            function.raise_failure()
+
+    def start(self, seed: int, ladder: int, attempt: int) -> tuple[Doubles, int]:
+        """Free coordinates that owe nothing to any other start, and the gradients that they took."""
+        rng = np.random.default_rng([seed, START, ladder, attempt])
+        if self.strategy.anneal:
+            return self.strategy.anneal(self.target, rng)
+        for tries in range(1, _TRIES + 1):
+            free = self._draw(rng)
+            energy, gradient, *_ = self.evaluate(free)
+            if np.isfinite(energy) and np.isfinite(gradient).all():
+                return free, tries
+        raise InputError(f"the posterior or its gradient is not finite at any of {_TRIES} starts: give the model a better start")
+
+    def periods(self) -> Doubles:
+        """(parameters,) 0 unless periodic."""
+        periods, k = np.zeros(len(self.labels)), self.space.periodic
+        periods[k] = self.space.high[k] - self.space.low[k]
+        return periods
+
+    def mass_floor(self) -> Doubles:
+        """(parameters,) A periodic coordinate that feels no force should still move only about a radian at a time."""
+        periods = self.periods()
+        return np.divide(2 * np.pi, periods, out=np.zeros(len(periods)), where=periods > 0) ** 2
+
+    def _draw(self, rng: np.random.Generator) -> Doubles:
+        space = self.space
+        if self.model.start is None:
+            free = rng.uniform(-2.0, 2.0, len(self.labels))
+            free[space.periodic] = rng.uniform(space.low[space.periodic], space.high[space.periodic])
+            return free
+        values = np.atleast_1d(np.asarray(self.model.start(rng), np.float64))
+        if values.shape != space.low.shape:
+            raise InputError(f"start must return {len(space.low)} numbers, not shape {values.shape}")
+        free = free_coordinates(space, values)
+        if not np.isfinite(free).all():
+            raise InputError(f"start put {self.labels[np.isfinite(free).argmin()]} on or beyond its bounds")
+        return free
+
+    def _values(self, free: Doubles) -> Doubles:
+        return evaluate_at(build_target(self.space, Terms(*np.zeros((6, 0))), [], [], []), free).values
+
+    def _kernel(self, name: str, function: Function, dataset: DataSet | None) -> tuple[Kernel, int]:
+        if isinstance(function, Kernel):
+            if dataset and not dataset.size:
+                raise InputError(f"data set {name}: a kernel needs its size")
+            return function, (dataset and dataset.size) or 0
+        user = UserFunction(name, function, dataset.args if dataset else (), dataset is not None, self._probe)
+        self.functions.append(user)
+        return user.kernel, user.size
+
+    def _data_term(self, dataset: DataSet, weight: Weight) -> tuple[Kernel, tuple[float, ...]]:
+        kernel, size = self._kernel(dataset.name, dataset.residuals, dataset)
+        fixed = 0.0 if isinstance(weight, str) else weight
+        return kernel, (1.0, size, fixed, weight == "marginal", 1.0, dataset.smallest_error**2)
+
+    def _density_term(self, name: str, function: Function) -> tuple[Kernel, tuple[float, ...]]:
+        return self._kernel(name, function, None)[0], (name == "log_likelihood", 0.0, 1.0, 0.0, 0.0, 0.0)
+
+    def _check_derivatives(self) -> None:
+        x = self.evaluate(self.start(0, 0, 0)[0]).values
+        widths = np.minimum(np.abs(x) + 1e-3, np.minimum(x - self.space.low, self.space.high - x))
+        for function in self.functions:
+            if function.has_derivative:
+                function.check_derivative(x, widths)

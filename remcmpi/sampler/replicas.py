@@ -1,0 +1,108 @@
+"""One rank's replicas, and its part of a sweep: move them, then take rank 0's orders."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from remcmpi.compiled.cache import entry, helper
+from remcmpi.compiled.kernels import Addresses, Doubles, Table, call, unpacker
+from remcmpi.sampler.exchange import ACCEPTED, GRADIENTS, MISFITS, SOURCE, STOPPING, WEIGHTS, swap_rows
+from remcmpi.sampler.hmc import Scratch, State, copy_state, draw_pace, propose, tune_pace
+from remcmpi.sampler.metric import Factors, Metric, Moments, observe_gradient, observe_move
+from remcmpi.sampler.space import constrain, wrap
+from remcmpi.sampler.streams import MOVE, Stream, begin, uniform
+from remcmpi.sampler.target import Target, evaluate, set_rung
+
+Tables = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
+
+
+class Rungs(NamedTuple):
+    """What lasts from sweep to sweep, a row for each replica. Only `position` moves in a swap."""
+
+    position: Table  # (n, parameters) free coordinates
+    pace: Table  # (n, 4)
+    scale: Table  # (n, parameters)
+    factor: Factors  # (n, padded parameters ** 2)
+    count: Table  # (n, 1) this and the rest are the moments of warm-up
+    moves: Table
+    changes: Table
+    products: Tables
+
+
+class Replicas(NamedTuple):
+    seed: int
+    first: int  # the index of the first among all replicas
+    steps: int  # leapfrog steps in a sweep; 0 for one trajectory
+    kept_rungs: int  # how many rungs of each ladder have their positions stored
+    target: Target
+    jumps: Addresses  # (0 or 1, 2)
+    betas: Doubles  # (rungs,)
+    rungs: Rungs
+    reports: Table  # (n, 3 + terms)
+    orders: Table  # (all replicas, 2 + terms)
+    kept: Table  # (those of the n that are stored, parameters) within their bounds
+    gradient: Doubles  # scratch (parameters,)
+    scratch: Scratch
+    stream: Stream
+
+
+_unpack = unpacker(Replicas)
+
+
+@entry
+def explore(context: int, sweep: int, tuning: bool, stopping: bool) -> None:
+    """Move every replica at its own temperature and weights, and write its report."""
+    replicas = _unpack(context)
+    for i in range(len(replicas.reports)):
+        ladder, rung = divmod(replicas.first + i, len(replicas.betas))
+        begin(replicas.stream, replicas.seed, MOVE, ladder, rung, sweep)
+        set_rung(replicas.target, replicas.betas[rung], replicas.orders[replicas.first + i, WEIGHTS:])
+        for k in range(len(replicas.jumps)):
+            replicas.gradient[0] = uniform(replicas.stream)
+            function, record = replicas.jumps[k, 0], replicas.jumps[k, 1]
+            call(function, record, replicas.rungs.position[i], replicas.gradient, replicas.target.tempering)
+        _run_trajectories(replicas, i, tuning)
+        replicas.reports[i, STOPPING] = stopping
+
+
+@helper
+def _run_trajectories(replicas: Replicas, i: int, tuning: bool) -> None:
+    target, rungs, stream, report = replicas.target, replicas.rungs, replicas.stream, replicas.reports[i]
+    state, proposal = State(rungs.position[i], replicas.gradient, report[MISFITS:]), replicas.scratch.proposal
+    metric = Metric(rungs.scale[i], rungs.factor[i])
+    moments = Moments(rungs.count[i], rungs.moves[i], rungs.changes[i], rungs.products[i])
+    energy = evaluate(target, state.position, state.gradient, state.misfits)
+    planned, gradients, trajectories, accepted = 0, 1, 0, 0.0
+    while trajectories == 0 or planned < replicas.steps:
+        step, drawn = draw_pace(rungs.pace[i], stream)
+        # Every replica gets the same number of steps, so that no rank waits for another.
+        steps = min(drawn, replicas.steps - planned) if replicas.steps else drawn
+        outcome = propose(target, metric, state, energy, step, steps, stream, replicas.scratch)
+        if uniform(stream) < outcome.acceptance:
+            if tuning:
+                observe_move(moments, state.position, proposal.position, state.gradient, proposal.gradient)
+            copy_state(proposal, state)
+            wrap(target.space, state.position)
+            energy = outcome.energy
+        if tuning:
+            observe_gradient(moments, state.gradient)
+            if steps == drawn or trajectories == 0:
+                tune_pace(rungs.pace[i], outcome)
+        planned, gradients = planned + steps, gradients + outcome.steps
+        trajectories, accepted = trajectories + 1, accepted + outcome.acceptance
+    report[GRADIENTS], report[ACCEPTED] = gradients, accepted / trajectories
+
+
+@entry
+def settle(context: int) -> None:
+    """Carry out the swaps within this rank, and fill in the positions to be stored."""
+    replicas = _unpack(context)
+    position, kept = replicas.rungs.position, 0
+    for i in range(len(position)):
+        if i + 1 < len(position) and replicas.orders[replicas.first + i, SOURCE] == replicas.first + i + 1:
+            swap_rows(position, i, i + 1)
+        if (replicas.first + i) % len(replicas.betas) < replicas.kept_rungs:
+            constrain(replicas.target.space, position[i], replicas.kept[kept])
+            kept += 1

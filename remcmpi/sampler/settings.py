@@ -1,0 +1,76 @@
+"""What a user may choose about a run, and where a run stands. Both are plain data."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from remcmpi.errors import InputError
+
+Weight = Literal["gibbs", "marginal"] | float
+
+FEWEST_LADDERS = 4
+MOST_REPLICAS = 100_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides the samples, and when there are enough. None leaves the choice to the problem."""
+
+    seed: int | None = None  # None draws one, which the run records
+    replicas: int | None = None  # of all ladders together; switches their growth off
+    ladders: int | None = None
+    warmup: int | None = None  # sweeps in a round of warm-up; switches growth off
+    hottest: float | None = None  # the likelihood's power on the last rung; 0 reaches the prior, for the evidence
+    weights: Weight | None = None  # for every data set
+    keep_hot: bool = False  # store the hot rungs' positions too
+    sweeps: int | None = None  # after warm-up; None runs until converged
+    ess: int = 200  # the effective sample size that convergence needs
+
+    def __post_init__(self) -> None:
+        ranges = {
+            "seed": (0, 2**63 - 1),
+            "replicas": (FEWEST_LADDERS, MOST_REPLICAS),
+            "ladders": (FEWEST_LADDERS, MOST_REPLICAS),
+            "warmup": (0, 10**12),
+            "sweeps": (0, 10**12),
+            "ess": (1, 10**6),
+        }
+        for name, (low, high) in ranges.items():
+            value = getattr(self, name)
+            if value is not None and not (low <= value <= high and value == int(value)):
+                why = ", since only independent ladders can expose a trapped run" * (value < low == FEWEST_LADDERS)
+                raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value}{why}")
+            object.__setattr__(self, name, None if value is None else int(value))
+        if self.hottest is not None and not 0 <= self.hottest < 1:
+            raise InputError(f"hottest must be at least 0 and below 1, not {self.hottest}")
+        if self.replicas and self.ladders and self.replicas % self.ladders:
+            raise InputError(f"{self.replicas} replicas do not divide among {self.ladders} ladders")
+        if self.weights is not None:
+            check_weight(self.weights)
+
+
+@dataclass
+class Status:
+    """The same on every rank, and saved with each checkpoint."""
+
+    ladders: int
+    betas: list[float]
+    attempts: list[int]  # for each ladder, how often its start was replaced
+    sweep: int = 0  # since the very start
+    round: int = 0  # of warm-up
+    round_start: int = 0
+    growths: int = 0
+    epoch: int = 0  # counts changes of the metrics
+    warm: bool = False
+    sweeps: int = 0  # after warm-up
+    events: list[str] = field(default_factory=list)  # what warm-up decided, in words
+    checks: list[Any] = field(default_factory=list)  # of the last test for convergence
+    ending: Literal["converged", "sweeps", "time", "signal"] | None = None
+
+    @property
+    def replicas(self) -> int:
+        return self.ladders * len(self.betas)
+
+
+def check_weight(weight: Any) -> None:
+    if weight not in ("gibbs", "marginal") and (isinstance(weight, str) or not 0 < weight < float("inf")):
+        raise InputError(f"a weight is gibbs, marginal or a positive number, not {weight}")

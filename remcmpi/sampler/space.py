@@ -1,0 +1,73 @@
+"""Bounded and periodic parameters, mapped onto the free coordinates in which HMC moves.
+
+One bound gives a logarithm and two a logit. A periodic coordinate is wrapped into its range.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from remcmpi.compiled.cache import helper
+from remcmpi.compiled.kernels import Doubles, Indices
+
+
+class Space(NamedTuple):
+    low: Doubles  # (parameters,)
+    high: Doubles  # (parameters,)
+    bounded: Indices
+    periodic: Indices
+
+
+def build_space(low: Doubles, high: Doubles, periodic: NDArray[np.bool_]) -> Space:
+    bounded = (np.isfinite(low) | np.isfinite(high)) & ~periodic
+    return Space(low, high, np.flatnonzero(bounded).astype(np.uint32), np.flatnonzero(periodic).astype(np.uint32))
+
+
+def free_coordinates(space: Space, values: Doubles) -> Doubles:
+    """The inverse of `constrain`. It is not finite on or beyond a bound."""
+    free, k = np.array(values, np.float64), space.bounded
+    with np.errstate(all="ignore"):
+        above, below = np.log(free[k] - space.low[k]), np.log(space.high[k] - free[k])
+    free[k] = np.where(np.isfinite(space.low[k]), above, 0.0) - np.where(np.isfinite(space.high[k]), below, 0.0)
+    return free
+
+
+@helper
+def wrap(space: Space, values: Doubles) -> None:
+    for k in space.periodic:
+        if not space.low[k] <= values[k] < space.high[k]:
+            period = space.high[k] - space.low[k]
+            values[k] -= period * np.floor((values[k] - space.low[k]) / period)
+
+
+@helper
+def _bounded(low: float, high: float, u: float) -> tuple[float, float, float]:
+    """The value at free coordinate u, its derivative J, and d log(J) / du."""
+    if high == np.inf:
+        return low + np.exp(u), np.exp(u), 1.0
+    if low == -np.inf:
+        return high - np.exp(-u), np.exp(-u), -1.0
+    up, down = 1.0 / (1.0 + np.exp(-u)), 1.0 / (1.0 + np.exp(u))
+    value = low + (high - low) * up if u < 0.0 else high - (high - low) * down
+    return value, (high - low) * up * down, down - up
+
+
+@helper
+def constrain(space: Space, free: Doubles, values: Doubles) -> None:
+    for k in range(len(free)):
+        values[k] = free[k]
+    wrap(space, values)
+    for k in space.bounded:
+        values[k] = _bounded(space.low[k], space.high[k], free[k])[0]
+
+
+@helper
+def pull_back(space: Space, free: Doubles, gradient: Doubles) -> float:
+    """Turn an energy's gradient into one over the free coordinates. Returns the Jacobian's energy, -log J."""
+    energy = 0.0
+    for k in space.bounded:
+        _, jacobian, log_slope = _bounded(space.low[k], space.high[k], free[k])
+        gradient[k] = gradient[k] * jacobian - log_slope
+        energy -= np.log(jacobian)
+    return energy

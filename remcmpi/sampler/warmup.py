@@ -1,0 +1,131 @@
+"""Warm-up: rounds of tuning, repeated while starts are trapped or the ladders are too short.
+
+Everything happens at fixed sweep numbers, so a run that is stopped and resumed decides the same.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from remcmpi.sampler import hmc, metric, spacing
+from remcmpi.sampler.convergence import Draws, Limits, judge, thinning
+from remcmpi.sampler.ladders import MOMENT_FIELDS, Ladders
+from remcmpi.sampler.metric import Metric, Moments
+from remcmpi.sampler.settings import Settings, Status
+from remcmpi.sampler.trace import Trace, cold_draws
+
+# Where windows end, as shares of a round. The rough ones find the scales, and come in the first round only.
+_ROUGH = (0.005, 0.01, 0.02, 0.035, 0.05)
+_FINE = (0.1, 0.2, 0.4, 0.8)
+_FIRST_REVIEW = 0.2
+_MOST_ROUNDS = 20
+_MOST_GROWTHS = 5
+#: A ladder is trapped if its mean log posterior lies this many standard deviations below the best ladder's.
+_TRAPPED = 3.0
+
+
+class Review(NamedTuple):
+    """What the next round is to change."""
+
+    event: str
+    trapped: tuple[int, ...] = ()
+    betas: list[float] | None = None
+
+
+class Warmup:
+    """Every method is collective."""
+
+    def __init__(self, ladders: Ladders, status: Status, settings: Settings) -> None:
+        self.ladders, self.status, self.settings = ladders, status, settings
+        self.strategy = ladders.posterior.strategy
+        self._plan_round()
+
+    def next_stop(self) -> int:
+        return min(stop for stop in self._stops if stop > self.status.sweep)
+
+    def record(self) -> None:
+        if (self.status.sweep - self.status.round_start) % self._stride == 0:
+            self.ladders.gather_kept()
+            if self.ladders.ranks.root:
+                self.trace.add()
+
+    def end_window(self) -> None:
+        """Tune, and at the end of a round either start another or set `status.warm`."""
+        share = self._stops[self.status.sweep]
+        review = None
+        if share == 1.0 or share == _FIRST_REVIEW:
+            review = self.ladders.ranks.on_root(lambda: self._review(final=share == 1.0))
+        if share < 1.0:
+            self._tune(rough=share in _ROUGH)
+        self.ladders.reset_tallies()
+        if review:
+            self._repeat(review)
+        elif share == 1.0:
+            self.status.warm = True
+
+    def _plan_round(self) -> None:
+        status, given = self.status, self.settings.warmup
+        # States need time to cross a long ladder.
+        self.length = max(self.strategy.warmup, 40 * len(status.betas)) if given is None else given
+        shares = (*(_ROUGH if status.round == 0 else ()), *_FINE, 1.0)
+        self._stops = {status.round_start + int(share * self.length): share for share in shares}
+        self._stride = thinning(self.length, 2 * status.ladders)
+        self.trace = Trace(self.ladders, self.length // self._stride if self.ladders.ranks.root else 0)
+
+    def _tune(self, rough: bool) -> None:
+        ladders = self.ladders
+        rungs, floor = ladders.replicas.rungs, ladders.posterior.mass_floor()
+        for i in range(len(ladders.mine)):
+            moments = Moments(*(getattr(rungs, name)[i] for name in MOMENT_FIELDS))
+            (metric.fit_rough if rough else metric.fit)(Metric(rungs.scale[i], rungs.factor[i]), moments, floor)
+            for values in moments:
+                values[...] = 0.0
+        rungs.pace[:, hmc.REVERSALS] = 0.0
+        betas = ladders.ranks.on_root(lambda: spacing.equalise(ladders.betas, ladders.rates()[0], len(ladders.betas)))
+        ladders.betas[:], self.status.betas = betas, betas.tolist()
+        self.status.epoch += 1
+
+    def _review(self, final: bool) -> Review | None:
+        if self.status.round + 1 >= _MOST_ROUNDS or self.trace.length < 20:
+            return None
+        columns = self.trace.columns(self.trace.length // 2)
+        draws = cold_draws(self.ladders.posterior, columns["position"], columns["weight"], columns["log_density"])
+        if self.strategy.anneal and (trapped := find_trapped(draws.log_posterior)):
+            names = ", ".join(map(str, trapped))
+            return Review(f"ladder {names}: trapped far below the best log posterior, so started afresh", trapped)
+        if final and self.settings.replicas is None and self.settings.warmup is None:
+            return self._grow(draws) if self.status.growths < _MOST_GROWTHS else None
+        return None
+
+    def _grow(self, draws: Draws) -> Review | None:
+        betas, rejection = self.ladders.betas, self.ladders.rates()[0]
+        needed = spacing.rungs_needed(rejection)
+        if needed > 1.25 * len(betas) or needed < 0.6 * len(betas):
+            betas, why = spacing.equalise(betas, rejection, max(needed, 2)), "swaps were too " + ("rare" if needed > len(betas) else "easy")
+        elif self.settings.hottest is None and self._disagree(draws):
+            betas, why = spacing.extend(betas, draws.positions.shape[-1]), "the ladders disagreed"
+        else:
+            return None
+        return Review(f"{why}: now {len(betas)} rungs, down to a power of {betas[-1]:.3g}", betas=betas.tolist())
+
+    def _disagree(self, draws: Draws) -> bool:
+        limits = Limits(self.strategy.disagreement, 0)
+        return not all(check.passed for check in judge(draws, limits, self.strategy.judge, stop_early=True))
+
+    def _repeat(self, review: Review) -> None:
+        status = self.status
+        for ladder in review.trapped:
+            status.attempts[ladder] += 1
+        self.ladders.start((ladder, status.attempts[ladder]) for ladder in review.trapped)
+        if review.betas:
+            self.ladders = self.ladders.resized(np.array(review.betas))
+            status.betas, status.growths = review.betas, status.growths + 1
+        status.events.append(review.event)
+        status.round, status.round_start, status.epoch = status.round + 1, status.sweep, status.epoch + 1
+        self._plan_round()
+
+
+def find_trapped(log_posterior: np.ndarray) -> tuple[int, ...]:
+    """From a trace (draws, ladders)."""
+    means, width = log_posterior.mean(0), np.median(log_posterior.std(0))
+    return tuple(np.flatnonzero(means < means.max() - _TRAPPED * width).tolist())

@@ -1,0 +1,75 @@
+"""Whether a protein's ladders agree: in the backbone torsions of its ordered residues, and in space."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from remcmpi.molecule.kinematics import coordinates
+from remcmpi.molecule.topology import Molecule
+from remcmpi.sampler.convergence import Array, Check, Draws, Limits, check_group, unwrap
+
+#: A residue is ordered if the circular order parameters of its phi and psi average at least this.
+ORDERED = 0.9
+SHARE = 0.95
+_MODELS = 800  # in all, for the comparison in space
+_BACKBONE = ("N", "CA", "C")
+
+
+def judge_structure(molecule: Molecule, draws: Draws, limits: Limits) -> list[Check]:
+    torsions = draws.positions[..., : len(molecule.torsion_names)]
+    ordered = ordered_residues(molecule, torsions)
+    if not ordered.any():
+        ordered[:] = True
+    chosen = np.flatnonzero(_backbone_torsions(molecule) & ordered[molecule.torsion_residues])
+    angles = unwrap(torsions[..., chosen], draws.periods[chosen])
+    name = f"{SHARE:.0%} of {len(chosen)} ordered backbone torsions"
+    return [check_group(name, angles, limits, SHARE), _check_rmsd(molecule, torsions, ordered, limits)]
+
+
+def ordered_residues(molecule: Molecule, torsions: Array) -> NDArray[np.bool_]:
+    """(residues,) Ordered within any one ladder, so that ladders which disagree cannot pass as disorder."""
+    backbone = _backbone_torsions(molecule)
+    order = np.hypot(np.cos(torsions[..., backbone]).mean(0), np.sin(torsions[..., backbone]).mean(0))
+    residues, count = molecule.torsion_residues[backbone], len(molecule.residues)
+    means = [np.bincount(residues, row, count) / np.bincount(residues, minlength=count) for row in order]
+    return np.max(means, axis=0) >= ORDERED  # type: ignore[no-any-return]
+
+
+def backbone_atoms(molecule: Molecule, residues: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.isin(molecule.names, _BACKBONE) & residues[molecule.residue_index]
+
+
+def superpose(models: NDArray[np.floating], target: NDArray[np.floating], on: NDArray[np.bool_] | slice = slice(None)) -> Array:
+    """Move models (..., atoms, 3) onto a target (atoms, 3), by least squares over the atoms `on`."""
+    centres, centre = models[..., on, :].mean(-2, keepdims=True, dtype=np.float64), target[on].mean(0)
+    u, _, vt = np.linalg.svd(np.swapaxes(models[..., on, :] - centres, -1, -2) @ (target[on] - centre))
+    u[..., -1] *= np.sign(np.linalg.det(u @ vt))[..., None]
+    return (models - centres) @ (u @ vt) + centre  # type: ignore[no-any-return]
+
+
+def mean_structure(models: NDArray[np.floating]) -> Array:
+    return superpose(models, superpose(models, models[0]).mean(0)).mean(0)  # type: ignore[no-any-return]
+
+
+def rmsd(models: NDArray[np.floating], target: NDArray[np.floating]) -> Array:
+    """(...,) after superposition, in angstrom."""
+    return np.sqrt(((superpose(models, target) - target) ** 2).sum(-1).mean(-1))  # type: ignore[no-any-return]
+
+
+def _backbone_torsions(molecule: Molecule) -> NDArray[np.bool_]:
+    """Phi and psi, less the two that turn only a chain's terminal group."""
+    ends = molecule.names[molecule.torsion_atoms[:, [0, 3]]]
+    return np.isin(molecule.torsion_names, ("phi", "psi")) & (ends[:, 0] != "H1") & (ends[:, 1] != "OXT")  # type: ignore[no-any-return]
+
+
+def _check_rmsd(molecule: Molecule, torsions: Array, ordered: NDArray[np.bool_], limits: Limits) -> Check:
+    """R-hat in space, sqrt(1 + between / within), for the two ladders whose mean structures lie furthest apart."""
+    stride = max(1, len(torsions) // max(200, _MODELS // torsions.shape[1]))
+    atoms = backbone_atoms(molecule, ordered)
+    means, variances = [], []
+    for ladder in np.swapaxes(torsions[::stride], 0, 1):
+        models = coordinates(molecule, ladder)[:, atoms]
+        means.append(mean_structure(models))
+        variances.append(np.mean(rmsd(models, means[-1]) ** 2))
+    furthest = max(rmsd(np.array(means[k + 1 :]), mean).max() for k, mean in enumerate(means[:-1]))
+    rhat = float(np.sqrt(1 + 0.5 * furthest**2 / max(np.mean(variances), 1e-12)))
+    return Check("RMSD between ladders", rhat, None, rhat <= limits.rhat)
