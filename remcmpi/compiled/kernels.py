@@ -60,6 +60,11 @@ class Kernel:
         if self.record is not None:
             object.__setattr__(self, "_packed", Packed(self.record))
 
+    def __call__(self, x: Doubles, gradient: Doubles, extra: Doubles) -> float:
+        function, context = self.addresses()
+        pointers = (array.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for array in (x, gradient, extra))
+        return float(ctypes.cast(function, C_SIGNATURE)(context, *pointers))
+
     def addresses(self) -> tuple[int, int]:
         """Of the function and its context. They last as long as this object."""
         pointer: Any = self.function

@@ -15,7 +15,7 @@ from remcmpi.compiled.vectors import aligned, fill4, fma, lane, load4, padded, s
 from remcmpi.molecule.geometry import axes
 from remcmpi.molecule.topology import Molecule
 
-_FAR = 1e4  # angstrom: where the padding atoms lie
+_FAR = 2e4  # angstrom: where the padding atoms lie
 
 
 class Atoms(NamedTuple):
@@ -39,6 +39,15 @@ class Tree(NamedTuple):
     cosines: Singles  # scratch (torsions,)
     sines: Singles  # scratch (torsions,)
     sums: Singles  # scratch ((atoms + 1) * 8,) running sums of gradient and moment
+
+
+def atoms_at(points: NDArray[np.floating]) -> Atoms:
+    """From coordinates (atoms, 3)."""
+    count = len(points)
+    positions = np.zeros((padded(count + 2), 4))
+    positions[:count, :3] = points
+    positions[count:, 0] = _FAR + 10.0 * np.arange(len(positions) - count)
+    return Atoms(aligned(positions.ravel()), aligned(np.zeros(positions.size)))
 
 
 def rigid_groups(molecule: Molecule) -> NDArray[np.intp]:
@@ -71,13 +80,11 @@ def build_tree(molecule: Molecule) -> Tree:
     at_zero = np.concatenate([axes(b, c, a), (c - origin[parent])[:, None]], axis=1)
     joint = np.einsum("nij,nkj->nki", rotation[parent], at_zero)
 
-    positions = np.zeros((padded(count + 2), 4))
-    positions[count:, 0] = _FAR + 10.0 * np.arange(len(positions) - count)
     frames = np.zeros((torsions + 1, 4, 4))
     frames[0, :3, :3] = np.eye(3)
     start, stop = turned_ranges(molecule)
     return Tree(
-        atoms=Atoms(aligned(positions.ravel()), aligned(np.zeros(positions.size))),
+        atoms=atoms_at(molecule.template),
         group=group.astype(np.uint32),
         local=aligned(np.pad(local, ((0, 0), (0, 1))).ravel()),
         parent=parent.astype(np.uint32),
@@ -135,18 +142,19 @@ def _sine_and_cosine(angle: float) -> tuple[float, float]:
     """By Taylor series of the half angle, which LLVM vectorises where it cannot the library's functions."""
     h = 0.5 * angle - np.pi * np.rint(angle * (0.5 / np.pi))
     z = h * h
-    s = h * (1 + z * (-1 / 6 + z * (1 / 120 + z * (-1 / 5040 + z * (1 / 362880 + z * (-1 / 39916800 + z / 6227020800))))))
-    c = 1 + z * (-1 / 2 + z * (1 / 24 + z * (-1 / 720 + z * (1 / 40320 + z * (-1 / 3628800 + z / 479001600)))))
+    s = c = 1.0
+    for n in (12, 10, 8, 6, 4, 2):
+        s, c = 1.0 - s * z * (1.0 / (n * (n + 1))), 1.0 - c * z * (1.0 / (n * (n - 1)))
+    s *= h
     return 2 * s * c, c * c - s * s
 
 
 @helper
-def turn_frames(tree: Tree, torsions: Doubles, first: int, last: int) -> None:
-    """Update the frames of torsions first to last - 1."""
+def _turn_frames(tree: Tree, torsions: Doubles) -> None:
     frames, joint = tree.frames, tree.joint
-    for k in range(np.uint64(first), np.uint64(last)):
+    for k in range(len(tree.parent)):
         tree.sines[k], tree.cosines[k] = _sine_and_cosine(torsions[k])
-    for k in range(first, last):
+    for k in range(len(tree.parent)):
         parent, sine, cosine = tree.parent[k], tree.sines[k], tree.cosines[k]
         x, y = _rotate(frames, parent, joint, 16 * k), _rotate(frames, parent, joint, 16 * k + 4)
         z = _rotate(frames, parent, joint, 16 * k + 8)
@@ -158,23 +166,17 @@ def turn_frames(tree: Tree, torsions: Doubles, first: int, last: int) -> None:
 
 
 @helper
-def place_atoms(tree: Tree, first: int, last: int) -> None:
-    """Update the positions of atoms first to last - 1 from their frames."""
-    for atom in range(first, last):
-        frame = tree.group[np.uint64(atom)]
+def _build(tree: Tree, torsions: Doubles) -> None:
+    _turn_frames(tree, torsions)
+    for atom in range(len(tree.group)):
+        frame = tree.group[atom]
         position = _rotate(tree.frames, frame, tree.local, 4 * atom) + load4(tree.frames, 16 * frame + 12)
         store(tree.atoms.positions, 4 * atom, position)
 
 
-@helper
-def build(tree: Tree, torsions: Doubles) -> None:
-    turn_frames(tree, torsions, np.int64(0), len(tree.parent))
-    place_atoms(tree, np.int64(0), len(tree.group))
-
-
 def _forward(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
     tree = _unpack(context)
-    build(tree, view(x, len(tree.parent)))
+    _build(tree, view(x, len(tree.parent)))
     for k in range(len(tree.atoms.gradient)):
         tree.atoms.gradient[k] = 0.0
     return 0.0
@@ -204,7 +206,7 @@ def _backward(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -
 def _fill_coordinates(context: int, torsions: NDArray[np.float64], result: NDArray[np.float32]) -> None:
     tree = _unpack(context)
     for model in range(len(torsions)):
-        build(tree, torsions[model])
+        _build(tree, torsions[model])
         for atom in range(len(tree.group)):
             for axis in range(3):
                 result[model, atom, axis] = tree.atoms.positions[4 * atom + axis]

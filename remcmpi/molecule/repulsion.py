@@ -1,6 +1,8 @@
 """The force field: E = k (contact - r)^4 for atoms closer than the sum of their radii.
 
-The values are those of ARIA's PROLSQ force field, at 300 K.
+The values are those of ARIA's PROLSQ force field, at 300 K. The energy is split into two terms that sum
+to it exactly: a soft part, which levels off at 3 kT a pair, and the core beyond that. Few pairs ever
+feel the core, yet it makes the barriers between rotamers, so a short ladder can take most of it away.
 """
 
 from itertools import combinations
@@ -10,20 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from remcmpi.compiled.cache import helper
-from remcmpi.compiled.kernels import Kernel, Pointer, Singles, unpacker
-from remcmpi.compiled.vectors import LANES, fill16, fma, load16, maximum, padded, sqrt, total
+from remcmpi.compiled.kernels import Doubles, Kernel, Pointer, Singles, unpacker
+from remcmpi.compiled.vectors import LANES, fill16, fma, load16, maximum, sqrt, total
+from remcmpi.molecule.geometry import axes
 from remcmpi.molecule.kinematics import Atoms, rigid_groups
 from remcmpi.molecule.neighbours import Search, build_search, find_overlaps
 from remcmpi.molecule.pairs import Pairs, as_pairs, push, separate
 from remcmpi.molecule.topology import Molecule
-from remcmpi.molecule.geometry import axes
 from remcmpi.sampler.tempering import LINEAR
 
 STIFFNESS = 25.0 / (0.0019872043 * 300.0)  # kT / angstrom^4, from 25 kcal/mol
 ONE_FOUR_ALLOWANCE = 0.3  # angstrom
 _RADII = {"C": 1.85, "N": 1.50, "O": 1.45, "S": 1.80, "H": 1.00}
 _CARBONYL_RADIUS, _POLAR_HYDROGEN_RADIUS = 1.70, 0.80
-_OVERLAPS_PER_ATOM = 64  # a folded protein has about one
+_CORE_ONSET, _CORE_WIDTH = 2.0, 1.0  # kT
+_OVERLAPS_PER_ATOM = 64  # a folded protein has about one; beyond this the energy counts as infinite
+
+_Pair = tuple[int, int]
 
 
 class Repulsion(NamedTuple):
@@ -34,6 +39,7 @@ class Repulsion(NamedTuple):
     fixed_pairs: int
     pairs: Pairs
     contacts: Singles  # angstrom, for each pair
+    results: Doubles  # (1,) the core's misfit, on its way between the two kernels
 
 
 def atom_radii(molecule: Molecule) -> NDArray[np.float64]:
@@ -45,8 +51,8 @@ def atom_radii(molecule: Molecule) -> NDArray[np.float64]:
     return radii
 
 
-def exclusions(molecule: Molecule) -> tuple[set[tuple[int, int]], set[tuple[int, int]]]:
-    """The pairs (i < j) that do not repel, being 1-2, 1-3 or held at a fixed distance; and the other 1-4 pairs."""
+def exclusions(molecule: Molecule) -> tuple[set[_Pair], set[_Pair]]:
+    """The pairs (i < j) that do not repel, being 1-2, 1-3 or in one rigid body; and the other 1-4 pairs."""
     bonded: list[list[int]] = [[] for _ in molecule.names]
     for a, b in molecule.bonds.tolist():
         bonded[a].append(b)
@@ -65,66 +71,89 @@ def build_repulsion(molecule: Molecule, atoms: Atoms) -> Repulsion:
     excluded, one_four = exclusions(molecule)
     fixed = np.array(sorted(one_four), np.intp).reshape(-1, 2)
     contacts = radii[fixed].sum(1) - ONE_FOUR_ALLOWANCE
-    can_touch = _closest_approach(molecule, fixed) < contacts
-    # Neighbours in the list then share no atom, and so need not wait for each other's sums.
-    order = np.argsort(np.arange(can_touch.sum()) % LANES, kind="stable")
-    fixed, contacts = fixed[can_touch][order], contacts[can_touch][order]
+    touching = np.flatnonzero(_closest_approach(molecule, fixed) < contacts)
+    # Pairs that follow each other then share no atom, and need not wait for each other's sums.
+    touching = touching[np.argsort(np.arange(len(touching)) % LANES, kind="stable")]
     room = _OVERLAPS_PER_ATOM * size
     return Repulsion(
         atoms=atoms,
         search=build_search(radii, size, excluded | one_four),
-        fixed_pairs=len(fixed),
-        pairs=as_pairs(np.pad(fixed, ((0, room), (0, 0)))),
-        contacts=np.pad(contacts, (0, room)).astype(np.float32),
+        fixed_pairs=len(touching),
+        pairs=as_pairs(np.pad(fixed[touching], ((0, room), (0, 0)))),
+        contacts=np.pad(contacts[touching], (0, room)).astype(np.float32),
+        results=np.zeros(1),
     )
 
 
-def kernel(repulsion: Repulsion) -> Kernel:
-    """Gives twice the energy, as a misfit of unit weight."""
-    return Kernel(_misfit, repulsion)
+def kernels(repulsion: Repulsion) -> dict[str, Kernel]:
+    """The two terms, which must stay together and in this order. Each gives twice its energy, as a misfit."""
+    return {"repulsion": Kernel(_soft_and_core, repulsion), "core": Kernel(_core, repulsion)}
 
 
 def _closest_approach(molecule: Molecule, pairs: NDArray[np.intp]) -> NDArray[np.float64]:
-    """The least distance of pairs that one torsion separates, and zero for any others."""
+    """The least distance of 1-4 pairs as the torsion between them turns, or zero if there are several."""
     group, x = rigid_groups(molecule), molecule.template
-    second = np.where(group[pairs[:, 0]] < group[pairs[:, 1]], pairs[:, 1], pairs[:, 0])
-    first = pairs.sum(1) - second
+    first, second = np.take_along_axis(pairs, group[pairs].argsort(1), 1).T
     a, b, c, _ = molecule.torsion_atoms[group[second] - 1].T
     local = np.einsum("nij,knj->kni", axes(x[b], x[c], x[a]), x[[first, second]] - x[c])
     off_axis, along = np.hypot(local[..., 0], local[..., 1]), local[..., 2]
-    distance = np.hypot(off_axis[0] - off_axis[1], along[0] - along[1])
-    return np.where((molecule.parents[second] == c) & ((molecule.parents[first] == b) | (molecule.parents[b] == first)), distance, 0.0)
+    one_torsion = (group[first] == group[c]) | (first == molecule.parents[b])
+    return np.where(one_torsion, np.hypot(off_axis[0] - off_axis[1], along[0] - along[1]), 0.0)
 
 
 _unpack = unpacker(Repulsion)
 
 
 @helper
-def quartic(squared: Any, contact: Any) -> tuple[Any, Any]:
-    """(contact - r)^4 where that overlap is positive, and its derivative over r."""
+def _list_pairs(repulsion: Repulsion) -> int:
+    """Returns how many there are, or -1. Pairs of padding atoms fill up the last vector."""
+    atoms, search, fixed_pairs, pairs, contacts, _ = repulsion
+    count = find_overlaps(search, atoms.positions, pairs, fixed_pairs)
+    if count >= 0:
+        for k in range(count, count + LANES):
+            pairs.first[k], pairs.second[k] = len(search.x) - 2, len(search.x) - 1
+        for k in range(np.uint64(fixed_pairs), np.uint64(count + LANES)):
+            contacts[k] = search.radii[pairs.first[k]] + search.radii[pairs.second[k]]
+            pairs.first[k] *= 4
+            pairs.second[k] *= 4
+    return count  # type: ignore[no-any-return]
+
+
+@helper
+def _quartic(squared: Any, contact: Any) -> tuple[Any, Any]:
+    """The energy, and (dE/dr) / r."""
     r = sqrt(squared)
     overlap = maximum(0.0, contact - r)
-    cube = overlap * overlap * overlap
+    cube = STIFFNESS * overlap * overlap * overlap
     return cube * overlap, -4.0 * cube / r
 
 
-def _misfit(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
-    atoms, search, fixed_pairs, pairs, contacts = _unpack(context)
-    if tempering[LINEAR] == 0.0:  # switched off, early in annealing
-        return 0.0
-    count = find_overlaps(search, atoms.positions, pairs, fixed_pairs)
-    if count < 0:
-        return np.inf
-    for k in range(count, count + LANES):
-        pairs.first[k], pairs.second[k] = len(search.x) - 2, len(search.x) - 1
-    for k in range(np.uint64(fixed_pairs), np.uint64(count + LANES)):
-        contacts[k] = search.radii[pairs.first[k]] + search.radii[pairs.second[k]]
-        pairs.first[k] *= 4
-        pairs.second[k] *= 4
-    energies, factor = fill16(0.0), 2 * STIFFNESS * tempering[LINEAR]
+@helper
+def _core_part(energy: Any) -> tuple[Any, Any]:
+    """The part of a pair's energy that is core, and its derivative by that energy."""
+    over = maximum(0.0, energy - _CORE_ONSET)
+    share = over / (over + _CORE_WIDTH)
+    return over * share, share * (2.0 - share)
+
+
+def _soft_and_core(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
+    """One pass serves both terms. The core's tempering is the table's next row."""
+    repulsion = _unpack(context)
+    atoms, _, _, pairs, contacts, results = repulsion
+    soft_factor, core_factor = 2 * tempering[LINEAR], 2 * tempering[4 + LINEAR]
+    count = _list_pairs(repulsion) if soft_factor > 0.0 else 0  # annealing starts without repulsion
+    soft, core = fill16(0.0), fill16(0.0)
     for k in range(0, count, LANES):
         squared, separations = separate(atoms.positions, pairs, k)
-        energy, slopes = quartic(squared, load16(contacts, k))
-        energies += energy
-        push(atoms.gradient, pairs, k, separations, slopes * factor)
-    return 2 * STIFFNESS * total(energies)
+        energy, slopes = _quartic(squared, load16(contacts, k))
+        in_core, share = _core_part(energy)
+        soft, core = soft + (energy - in_core), core + in_core
+        push(
+            atoms.gradient, pairs, k, separations, slopes * fma(share, core_factor - soft_factor, soft_factor)
+        )
+    results[0] = 2 * total(core)
+    return 2 * total(soft) if count >= 0 else np.inf  # type: ignore[no-any-return]
+
+
+def _core(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
+    return _unpack(context).results[0]  # type: ignore[no-any-return]

@@ -1,8 +1,9 @@
 """An all-atom protein built from its sequence: atoms, bonds and the tree of torsions."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +50,17 @@ class Molecule:
 
     def label(self, atom: int) -> str:
         return f"{self.residues[self.residue_index[atom]]} {self.names[atom]}"
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Plain arrays, so that stored torsions give the same coordinates whatever geometry later releases use."""
+        columns = dict(zip(Residue._fields, zip(*self.residues, strict=True), strict=True))
+        arrays = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "residues"}
+        return arrays | {f"residue_{name}": np.array(values) for name, values in columns.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        residues = tuple(map(Residue, *(arrays[f"residue_{name}"].tolist() for name in Residue._fields)))
+        return cls(residues, *(arrays[f.name] for f in fields(cls)[1:]))
 
     def torsion_labels(self) -> list[str]:
         """Unique names such as "A 3 ILE chi1" and, for a methyl or hydroxyl group, "A 3 ILE CD1 rotor"."""
@@ -143,7 +155,9 @@ def _add_residue(parts: _Parts, index: int, name: str, rows: list[Placement], fi
             bonded.reverse()  # its protons are numbered along the side chain, not from N
         beyond = "C" if row.name == "N" else row.second
         neighbours = np.array([points[atom] for atom in bonded])
-        placed = place_hydrogens(row.name[0], points[row.name], neighbours, points[beyond], len(row.hydrogens))
+        placed = place_hydrogens(
+            row.name[0], points[row.name], neighbours, points[beyond], len(row.hydrogens)
+        )
         for hydrogen, point in zip(row.hydrogens, placed, strict=True):
             parts.points[key(hydrogen)] = point
             parts.parents[key(hydrogen)] = key(row.name)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from remcmpi.compiled.cache import helper
 from remcmpi.compiled.kernels import Indices, Kernel, Pointer, Singles, unpacker
 from remcmpi.compiled.vectors import LANES, aligned, fill16, fma, load16, log, padded, store, total
-from remcmpi.molecule.kinematics import Atoms
+from remcmpi.molecule.kinematics import Atoms, atoms_at
 from remcmpi.molecule.pairs import Pairs, as_pairs, push, separate
 from remcmpi.sampler.tempering import slope
 
@@ -38,7 +38,7 @@ class Bundles(NamedTuple):
 class DistanceTerm(NamedTuple):
     atoms: Atoms
     bundles: Bundles
-    scale: int  # the index of log(scale) among the parameters, or -1 for a scale of one
+    scale: int
     factors: Singles  # scratch (bundles * 16,)
 
 
@@ -62,13 +62,20 @@ def bundle(pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64], far
     )
 
 
-def distance_term(atoms: Atoms, pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64], scale: int) -> DistanceTerm:
+def kernel(
+    atoms: Atoms, pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64], scale: int
+) -> Kernel:
+    """Gives chi2. `scale` is the index of log(scale) among the parameters, or -1 for a scale of one."""
     bundles = bundle(pairs, measured, far=len(atoms.positions) // 4 - 1)
-    return DistanceTerm(atoms, bundles, scale, aligned(np.zeros(len(bundles.present))))
+    return Kernel(_misfit, DistanceTerm(atoms, bundles, scale, aligned(np.zeros(len(bundles.present)))))
 
 
-def kernel(term: DistanceTerm) -> Kernel:
-    return Kernel(_misfit, term)
+def chi2(
+    points: NDArray[np.floating], pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64]
+) -> float:
+    """The unscaled misfit of given coordinates (atoms, 3)."""
+    term = kernel(atoms_at(points), pairs, measured, scale=-1)
+    return term(np.zeros(1), np.zeros(1), np.zeros(4))
 
 
 class _Scale(NamedTuple):

@@ -26,7 +26,7 @@ class Progress(NamedTuple):
     done: int  # sweeps of this round of warm-up, or after it
     goal: int | None
     weights: dict[str, float]  # the latest on rung 0, averaged over the ladders
-    gradients: int
+    compiling: bool = False  # true once, if numba's cache is still empty
 
 
 class Recorder:
@@ -43,7 +43,11 @@ class Recorder:
         empty = Trace(ladders, 0).columns()
         columns = {name: Column(DIMENSIONS[name], v.shape[1:], v.dtype.name) for name, v in empty.items()}
         datasets = [dataset.name for dataset in posterior.model.datasets]
-        self.store.begin(Layout(columns, {"parameter": posterior.labels, "dataset": datasets, "term": posterior.term_names}))
+        self.store.begin(
+            Layout(
+                columns, {"parameter": posterior.labels, "dataset": datasets, "term": posterior.term_names}
+            )
+        )
         self._trace = Trace(ladders, _BUFFERED_CHUNKS * self.store.chunk_rows)
         self._plan_commit()
 
@@ -87,9 +91,15 @@ class Recorder:
             return
         self._show_at = time.monotonic() + _SHOW_SECONDS
         weights = ladders.board.orders[:: len(ladders.betas), WEIGHTS:].mean(0)
-        named = {dataset.name: float(weights[k]) for k, dataset in enumerate(ladders.posterior.model.datasets)}
-        done, goal = (status.sweeps, self.settings.sweeps) if status.warm else (status.sweep - status.round_start, round_length)
-        self.progress(Progress(status, done, goal, named, int(ladders.board.totals[ALL_GRADIENTS])))
+        named = {
+            dataset.name: float(weights[k]) for k, dataset in enumerate(ladders.posterior.model.datasets)
+        }
+        done, goal = (
+            (status.sweeps, self.settings.sweeps)
+            if status.warm
+            else (status.sweep - status.round_start, round_length)
+        )
+        self.progress(Progress(status, done, goal, named))
 
     def _plan_commit(self) -> None:
         """To end on a chunk's boundary."""

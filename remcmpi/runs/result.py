@@ -21,6 +21,7 @@ from remcmpi.sampler.convergence import (
     judge,
     judge_parameters,
     thinning,
+    unwrap,
 )
 from remcmpi.sampler.settings import Settings, Status
 from remcmpi.sampler.tempering import Terms
@@ -51,32 +52,46 @@ class Result:
         self.sweeps: int = self.store.length
         self.datasets: list[str] = description["model"]["datasets"]
         self._sizes: dict[str, int | None] = description["model"]["parameters"]
-        self._terms = Terms(**{name: np.array(values) for name, values in description["model"]["terms"].items()})
+        self._terms = Terms(
+            **{name: np.array(values) for name, values in description["model"]["terms"].items()}
+        )
 
     def __getitem__(self, name: str) -> Array:
-        return np.swapaxes(self.read("position")[:, :, self._columns()[name]], 0, 1)
+        return np.swapaxes(self.read("position")[:, :, self.columns[name]], 0, 1)
 
     def weight(self, dataset: str) -> Array:
         """(chains, draws) of a data set's weight, 1 / sigma^2."""
         return self.read("weight")[:, :, 0, self.datasets.index(dataset)].T
 
+    def require_samples(self) -> None:
+        if not self.sweeps:
+            raise InputError(
+                "the run has no samples yet: it has not finished warming up",
+                getattr(self.store, "folder", None),
+            )
+
     def read(self, column: str, start: int = 0, stop: int | None = None, step: int = 1) -> Array:
         """Rows of a stored column, draws first."""
-        if not self.sweeps:
-            raise InputError("the run has no samples yet: it has not finished warming up", getattr(self.store, "folder", None))
+        self.require_samples()
         return self.store.read(column, start, stop, step)
 
     @cached_property
     def draws(self) -> Draws:
         """From rung 0, thinned if the run is long."""
-        position, weight, density = (self.read(name, step=self._step) for name in ("position", "weight", "log_density"))
+        position, weight, density = (
+            self.read(name, step=self._step) for name in ("position", "weight", "log_density")
+        )
         periods = np.array(self.store.description["model"]["periods"])
         return Draws(position, weight[:, :, 0], density[:, :, 0], self.datasets, periods)
 
     @cached_property
     def checks(self) -> list[Check]:
         """The tests for convergence, as the run itself applies them."""
-        return judge(self.draws, Limits(RHAT, self.settings.ess), self._judge) if self.sweeps >= FEWEST_DRAWS else []
+        return (
+            judge(self.draws, Limits(RHAT, self.settings.ess), self._judge)
+            if self.sweeps >= FEWEST_DRAWS
+            else []
+        )
 
     @property
     def converged(self) -> bool:
@@ -89,7 +104,9 @@ class Result:
             raise InputError("the evidence needs samples from ladders that reach the prior: set hottest to 0")
         step = 1 + self.sweeps * self.status.replicas * len(self._terms.size) // (_BATCHES * _BATCH_VALUES)
         ends = np.linspace(0, self.sweeps, _BATCHES + 1).astype(int).tolist()
-        return log_evidence(self._terms, self.status.betas, (self.read("misfit", a, b, step) for a, b in pairwise(ends)))
+        return log_evidence(
+            self._terms, self.status.betas, (self.read("misfit", a, b, step) for a, b in pairwise(ends))
+        )
 
     def summary(self) -> dict[str, Any]:
         """The figures of the sampling and of the weights, as plain data. What is not known yet is None."""
@@ -117,14 +134,29 @@ class Result:
         }
         return _without_nan(figures)  # type: ignore[no-any-return]
 
+    def parameter_summary(self) -> list[dict[str, Any]]:
+        """Each element's mean, sd, central 90% interval, R-hat and ESS. Periodic ones are taken around their mean."""
+        if not self.sweeps or not self.store.layout:
+            return []
+        values = unwrap(self.draws.positions, self.draws.periods)
+        columns = (
+            values.mean((0, 1)),
+            values.std((0, 1)),
+            *np.quantile(values, [0.05, 0.95], (0, 1)),
+            *diagnose(values),
+        )
+        rows = zip(self.store.layout.labels["parameter"], *columns, strict=True)
+        keys = "name", "mean", "sd", "low", "high", "rhat", "ess"
+        return [_without_nan(dict(zip(keys, row, strict=True))) for row in rows]
+
     def to_xarray(self) -> "xarray.Dataset":
         """The posterior: a variable for each parameter, and `weight`, over `chain` and `draw`."""
         import xarray
 
-        assert self.read("walker", 0, 1) is not None
+        self.require_samples()
         stored = self.store.to_xarray().transpose("chain", "draw", ...)
         variables = {"weight": stored["weight"].isel(rung=0)} if self.datasets else {}
-        for name, columns in self._columns().items():
+        for name, columns in self.columns.items():
             values = stored["position"].isel(parameter=columns, drop=True)
             variables[name] = values.rename(parameter=f"{name}_dim") if isinstance(columns, slice) else values
         return xarray.Dataset(variables, {"chain": range(self.status.ladders), "draw": range(self.sweeps)})
@@ -135,7 +167,10 @@ class Result:
         import xarray
 
         posterior = self.to_xarray().load()
-        stats = xarray.Dataset({"lp": (("chain", "draw"), self.read("log_density")[:, :, 0].T)}, posterior[["chain", "draw"]].coords)
+        stats = xarray.Dataset(
+            {"lp": (("chain", "draw"), self.read("log_density")[:, :, 0].T)},
+            posterior[["chain", "draw"]].coords,
+        )
         tree = xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
         return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
@@ -143,7 +178,9 @@ class Result:
     def _step(self) -> int:
         return thinning(self.sweeps, self.status.ladders, self.settings.ess)
 
-    def _columns(self) -> dict[str, int | slice]:
+    @property
+    def columns(self) -> dict[str, int | slice]:
+        """Where each parameter lies along the stored positions."""
         columns: dict[str, int | slice] = {}
         start = 0
         for name, size in self._sizes.items():
@@ -158,10 +195,26 @@ class Result:
             values, chi2 = self.draws.weights[..., k], self.read("misfit", step=self._step)[:, :, 0, k].mean()
             (rhat,), (ess,) = diagnose(values[..., None])
             low, high = np.quantile(values, [0.05, 0.95])
-            share = terms.rate[k] / (terms.rate[k] + chi2 / 2), terms.shape[k] / (terms.shape[k] + terms.size[k] / 2)
+            share = (
+                terms.rate[k] / (terms.rate[k] + chi2 / 2),
+                terms.shape[k] / (terms.shape[k] + terms.size[k] / 2),
+            )
             by_prior = bool(max(share) > _PRIOR_SHARE and not terms.fixed[k])
-            weight.update(mean=values.mean(), sd=values.std(), low=low, high=high, rhat=rhat, ess=ess, set_by_prior=by_prior)
-        return {"name": self.datasets[k], "kind": "residuals", "used": int(terms.size[k]), "weight": weight | {"fixed": bool(terms.fixed[k])}}
+            weight.update(
+                mean=values.mean(),
+                sd=values.std(),
+                low=low,
+                high=high,
+                rhat=rhat,
+                ess=ess,
+                set_by_prior=by_prior,
+            )
+        return {
+            "name": self.datasets[k],
+            "kind": "residuals",
+            "used": int(terms.size[k]),
+            "weight": weight | {"fixed": bool(terms.fixed[k])},
+        }
 
 
 def _without_nan(value: Any) -> Any:

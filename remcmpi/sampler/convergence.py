@@ -54,7 +54,10 @@ def diagnose(values: Array) -> tuple[Array, Array]:
     if varies.any():
         chains = np.ascontiguousarray(values[..., varies].T)
         with np.errstate(all="ignore"):
-            rhat[varies], ess[varies] = array_stats.rhat(chains, method="rank"), array_stats.ess(chains, method="bulk")
+            rhat[varies], ess[varies] = (
+                array_stats.rhat(chains, method="rank"),
+                array_stats.ess(chains, method="bulk"),
+            )
     return rhat, ess
 
 

@@ -20,7 +20,9 @@ class UserFunction:
     An exception cannot cross the compiled sampler, so the kernel notes where it happened and gives NaN.
     """
 
-    def __init__(self, name: str, function: Callable[..., Any], args: tuple[Any, ...], residuals: bool, x: Doubles) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., Any], args: tuple[Any, ...], residuals: bool, x: Doubles
+    ) -> None:
         self.name, self.function, self.args, self.residuals = name, function, args, residuals
         first = function(x.copy(), *args)
         self.has_derivative = isinstance(first, tuple)
@@ -37,7 +39,9 @@ class UserFunction:
             self.function(self._failure.at[1:].copy(), *self.args)
         except (ArithmeticError, np.linalg.LinAlgError):
             return
-        raise RuntimeError(f"{self.name} failed at {self._failure.at[1:]}, though not when called there again")
+        raise RuntimeError(
+            f"{self.name} failed at {self._failure.at[1:]}, though not when called there again"
+        )
 
     def check_derivative(self, x: Doubles, widths: Doubles) -> None:
         """A wrong derivative would leave the sampler exact but hopelessly slow, so refuse it."""
@@ -48,9 +52,13 @@ class UserFunction:
             for step in widths[k] * 10.0 ** np.arange(-2, -12, -2):
                 nudge = step * (np.arange(len(x)) == k)
                 estimate = (misfit(x + nudge)[0] - misfit(x - nudge)[0]) / (2 * step)
-                if step < widths[k] * 1e-7 and 1e-15 * abs(value) / step > 0.01 * max(abs(gradient[k]), abs(estimate)):
+                if step < widths[k] * 1e-7 and 1e-15 * abs(value) / step > 0.01 * max(
+                    abs(gradient[k]), abs(estimate)
+                ):
                     break  # rounding would excuse anything
-                agrees |= abs(estimate - gradient[k]) <= 0.01 * abs(estimate) + 1e-14 * abs(value) / step + 1e-12
+                agrees |= (
+                    abs(estimate - gradient[k]) <= 0.01 * abs(estimate) + 1e-14 * abs(value) / step + 1e-12
+                )
                 shown = estimate
             if not agrees:
                 factor = 1.0 if self.residuals else -0.5
@@ -71,7 +79,9 @@ class UserFunction:
             raise InputError(f"{self.name} must return its value and a derivative of shape {shapes}")
         return value.size
 
-    def _misfit(self, function: Callable[..., Any], python: bool) -> Callable[[Doubles], tuple[float, Doubles]]:
+    def _misfit(
+        self, function: Callable[..., Any], python: bool
+    ) -> Callable[[Doubles], tuple[float, Doubles]]:
         """x -> the misfit and its gradient."""
         args = self.args
         wrap: Any = (lambda f: f) if python else numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -49,16 +49,23 @@ def build_scratch(parameters: int, terms: int) -> Scratch:
 
 
 @helper
-def draw_pace(pace: Doubles, stream: Stream) -> tuple[float, int]:
+def draw_pace(pace: Doubles, trajectory: int, stream: Stream) -> tuple[float, int]:
     """A step and a number of steps. Both vary, against resonance and to get out of stiff corners."""
     step = np.exp(pace[LOG_STEP])
-    steps = np.exp(pace[LOG_DURATION]) / step * (0.5 + uniform(stream))
+    steps = (trajectory or np.exp(pace[LOG_DURATION]) / step) * (0.5 + uniform(stream))
     return step * (0.7 + 0.6 * uniform(stream)), int(min(max(1.0, steps + uniform(stream)), MAX_STEPS))
 
 
 @helper
 def propose(
-    target: Target, metric: Metric, state: State, energy: float, step: float, steps: int, stream: Stream, scratch: Scratch
+    target: Target,
+    metric: Metric,
+    state: State,
+    energy: float,
+    step: float,
+    steps: int,
+    stream: Stream,
+    scratch: Scratch,
 ) -> Outcome:
     """Integrate from `state`, whose energy is given, into `scratch.proposal`."""
     (position, gradient, misfits), momentum, travelled, velocity, work = scratch

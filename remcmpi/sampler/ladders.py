@@ -10,6 +10,7 @@ from remcmpi.compiled.kernels import Doubles, Packed
 from remcmpi.compiled.vectors import aligned
 from remcmpi.sampler import exchange, hmc
 from remcmpi.sampler.exchange import COMMAND, SOURCE, WEIGHTS
+from remcmpi.sampler.jumps import build_jumps
 from remcmpi.sampler.metric import DENSE_LIMIT, factor_size
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.ranks import Ranks
@@ -20,14 +21,22 @@ Arrays = dict[str, NDArray[Any]]
 
 METRIC_FIELDS = ("scale", "factor")
 MOMENT_FIELDS = ("count", "moves", "changes", "products")
-_BOARD_FIELDS = ("reports", "orders", "walkers", "rejection", "acceptance", "totals")
+_BOARD_FIELDS = ("orders", "walkers", "rejection", "acceptance", "totals")
 
 
 class Ladders:
     """Each rank holds a consecutive share of the replicas. Every method is collective."""
 
-    def __init__(self, posterior: Posterior, ranks: Ranks, seed: int, count: int, betas: Doubles, keep_hot: bool) -> None:
-        self.posterior, self.ranks, self.seed, self.count, self.keep_hot = posterior, ranks, seed, count, keep_hot
+    def __init__(
+        self, posterior: Posterior, ranks: Ranks, seed: int, count: int, betas: Doubles, keep_hot: bool
+    ) -> None:
+        self.posterior, self.ranks, self.seed, self.count, self.keep_hot = (
+            posterior,
+            ranks,
+            seed,
+            count,
+            keep_hot,
+        )
         self.betas = np.array(betas)
         self.board = exchange.build_board(seed, posterior.terms, self.betas, count)
         self.shares = ranks.shares(count * len(betas))
@@ -53,16 +62,24 @@ class Ladders:
         return int(orders[0, COMMAND])
 
     def start(self, attempts: Iterable[tuple[int, int]]) -> None:
-        """Give each of these (ladder, attempt) a new start on all of its rungs."""
-        rungs, gradients = len(self.betas), 0
-        for ladder, attempt in attempts:
+        """Put all rungs of each of these (ladder, attempt) at the best of its tries, which the ranks share out."""
+        ranks, rungs = self.ranks, len(self.betas)
+        tries = [(*pair, k) for pair in attempts for k in range(self.posterior.strategy.tries)]
+        found = ranks.agree(
+            lambda: [
+                (keys, self.posterior.start(self.seed, *keys)) for keys in tries[ranks.rank :: ranks.size]
+            ]
+        )
+        starts = [pair for part in ranks.collect(found) for pair in part]
+        starts.sort(key=lambda pair: (np.nan_to_num(pair[1].energy, nan=np.inf), pair[0]), reverse=True)
+        self.board.totals[exchange.ALL_GRADIENTS] += sum(start.gradients for _, start in starts)
+        for ladder, position in ranks.on_root(
+            lambda: {keys[0]: start.position for keys, start in starts}
+        ).items():
             replicas = range(ladder * rungs, (ladder + 1) * rungs)
+            self.replicas.rungs.position[[r - self.mine.start for r in replicas if r in self.mine]] = position
             # The first sweep has no weights yet, and integrates them out.
             self.board.orders[replicas, WEIGHTS:] = self.posterior.terms.fixed
-            if rows := [replica - self.mine.start for replica in replicas if replica in self.mine]:
-                self.replicas.rungs.position[rows], cost = self.posterior.start(self.seed, ladder, attempt)
-                gradients += cost * (replicas.start in self.mine)
-        self.board.totals[exchange.ALL_GRADIENTS] += sum(self.ranks.collect(gradients))
 
     def reset_tallies(self) -> None:
         board = self.board
@@ -112,7 +129,6 @@ class Ladders:
     def _build_replicas(self) -> Replicas:
         posterior, n, size = self.posterior, len(self.mine), len(self.posterior.labels)
         kept_rungs = len(self.betas) if self.keep_hot else 1
-        jumps = posterior.strategy.jumps
         pace = np.zeros((n, 4))
         pace[:, [hmc.LOG_STEP, hmc.LOG_DURATION]] = np.log([0.1, 0.5])
         rungs = Rungs(
@@ -129,9 +145,10 @@ class Ladders:
             seed=self.seed,
             first=self.mine.start,
             steps=posterior.strategy.steps,
+            trajectory=posterior.strategy.trajectory,
             kept_rungs=kept_rungs,
             target=posterior.target,
-            jumps=np.array([jumps.addresses()] if jumps else [], np.int64).reshape(-1, 2),
+            jumps=build_jumps(posterior.strategy.jump_groups, posterior.strategy.jumps),
             betas=self.betas,
             rungs=rungs,
             reports=np.zeros((n, self.board.reports.shape[1])),

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from remcmpi.errors import InputError
-from remcmpi.sampler import exchange, spacing
+from remcmpi.sampler import spacing
 from remcmpi.sampler.convergence import RHAT, Draws, Limits, judge
 from remcmpi.sampler.ladders import METRIC_FIELDS, MOMENT_FIELDS, Arrays, Ladders
 from remcmpi.sampler.posterior import Posterior
@@ -46,11 +46,19 @@ class Run:
     """A run on all ranks. `checkpoint` is rank 0's, for a `status` that has sweeps behind it."""
 
     def __init__(
-        self, posterior: Posterior, ranks: Ranks, settings: Settings, status: Status, journal: Journal, checkpoint: Arrays
+        self,
+        posterior: Posterior,
+        ranks: Ranks,
+        settings: Settings,
+        status: Status,
+        journal: Journal,
+        checkpoint: Arrays,
     ) -> None:
         assert settings.seed is not None
         self.ranks, self.settings, self.status, self.journal = ranks, settings, status, journal
-        ladders = Ladders(posterior, ranks, settings.seed, status.ladders, np.array(status.betas), settings.keep_hot)
+        ladders = Ladders(
+            posterior, ranks, settings.seed, status.ladders, np.array(status.betas), settings.keep_hot
+        )
         self.warmup = Warmup(ladders, status, settings)
         self._saved_epoch = status.epoch if status.sweep else -1
         self._deadline = self._save_at = math.inf
@@ -125,13 +133,22 @@ class Run:
 
     def _test_convergence(self) -> None:
         limits, extra = Limits(RHAT, self.settings.ess), self.ladders.posterior.strategy.judge
-        self.status.checks = self.ranks.on_root(lambda: judge(self.journal.draws(), limits, extra, stop_early=True))
+        self.status.checks = self.ranks.on_root(
+            lambda: judge(self.journal.draws(), limits, extra, stop_early=True)
+        )
         if all(check.passed for check in self.status.checks):
             self.status.ending = "converged"
 
     def _save(self) -> None:
         status, ladders = self.status, self.ladders
-        state = ladders.snapshot(("position", "pace", *(() if status.warm else MOMENT_FIELDS))) | ladders.tallies()
+        state = (
+            ladders.snapshot(("position", "pace", *(() if status.warm else MOMENT_FIELDS)))
+            | ladders.tallies()
+        )
+        if self.ranks.root:
+            state["misfits"] = ladders.posterior.evaluate(
+                state["position"][0]
+            ).misfits  # to know the model again
         if not status.warm:
             state |= self.warmup.trace.snapshot()
         metrics = ladders.snapshot(METRIC_FIELDS) if status.epoch != self._saved_epoch else None
@@ -140,10 +157,10 @@ class Run:
         self._saved_epoch, self._save_at = status.epoch, time.monotonic() + SAVE_SECONDS
 
     def _restore(self, checkpoint: Arrays) -> None:
-        self.ranks.on_root(lambda: _check_same_model(self.ladders.posterior, checkpoint))
         self.ladders.restore(checkpoint)
         if self.ranks.root and not self.status.warm:
             self.warmup.trace.restore(checkpoint)
+        checkpoint.clear()  # warm-up's moments are large
         self.status.ending = None
 
 
@@ -157,8 +174,10 @@ def first_status(posterior: Posterior, settings: Settings, ranks: int) -> Status
             raise InputError(f"{replicas} replicas on {count} ladders leave no rung to be the hottest")
     else:
         rungs = strategy.rungs if hottest is None else spacing.rungs_to_reach(hottest, size)
-        count = settings.ladders or max(strategy.ladders, -(-ranks // rungs))
-    return Status(count, spacing.first_guess(rungs, size, hottest).tolist(), attempts=[0] * count)
+        count = settings.ladders or max(strategy.ladders, ranks // rungs)
+    return Status(
+        count, spacing.first_guess(rungs, size, hottest, strategy.first_gaps).tolist(), attempts=[0] * count
+    )
 
 
 def next_test(sweeps: int) -> int:
@@ -167,11 +186,3 @@ def next_test(sweeps: int) -> int:
     while test <= sweeps:
         test += test // 5
     return test
-
-
-def _check_same_model(posterior: Posterior, checkpoint: Arrays) -> None:
-    """Samples of two different posteriors must never share a store."""
-    position, misfits = checkpoint["position"][0], checkpoint["reports"][0, exchange.MISFITS :]
-    now = posterior.evaluate(position).misfits if len(position) == len(posterior.labels) else misfits[:0]
-    if now.shape != misfits.shape or not np.allclose(now, misfits, rtol=1e-3, atol=1e-6):
-        raise InputError("the model or its data have changed since this run began, so it cannot go on")

@@ -39,7 +39,9 @@ def factor_size(parameters: int) -> int:
 
 
 @helper
-def kick(metric: Metric, amount: float, gradient: Doubles, momentum: Doubles, velocity: Doubles, work: Singles) -> None:
+def kick(
+    metric: Metric, amount: float, gradient: Doubles, momentum: Doubles, velocity: Doubles, work: Singles
+) -> None:
     """p -= amount * W S g, and velocity = S W' p, in one pass over W. The momentum is padded."""
     scale, factor = metric
     count, size = len(scale), len(momentum)

@@ -1,8 +1,8 @@
 """What a user says about a problem: its parameters, prior and data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,20 +69,31 @@ class DataSet:
         check_weight(self.weight)
 
 
+class Start(NamedTuple):
+    position: Doubles  # free coordinates
+    energy: float  # to choose among tries
+    gradients: int  # that it took
+
+
 @dataclass(frozen=True)
 class Strategy:
-    """How a kind of problem is best sampled. The defaults suit small smooth models."""
+    """How a kind of problem is best sampled. None of it changes the posterior. The defaults suit small models."""
 
     ladders: int = 8
     rungs: int = 1
+    #: Parts of the prior that fade on hot rungs too, each as this power of beta.
+    softened: Mapping[str, float] = field(default_factory=dict)
+    first_gaps: Sequence[float] = ()  # between rungs, as shares of those that suit a normal posterior
     warmup: int = 1000  # sweeps in a round of warm-up
     steps: int = 0  # leapfrog steps in a sweep; 0 for one trajectory
+    trajectory: int = 0  # the mean number of steps in one; 0 to tune it
+    jumps: int = 0  # tried in a sweep
+    jump_groups: Sequence[Sequence[int]] = ()  # periodic parameters that may jump together, by index
+    #: Searches for a start. A ladder takes the best of its own `tries`, and is given new ones if it proves trapped.
+    anneal: Callable[[Target, np.random.Generator], Start] | None = None
+    tries: int = 1
     judge: Judge = judge_parameters
     disagreement: float = 1.05  # the R-hat at the end of warm-up beyond which the ladders grow
-    #: Makes a start in free coordinates, and counts its gradients. Such starts are replaced if they prove trapped.
-    anneal: Callable[[Target, np.random.Generator], tuple[Doubles, int]] | None = None
-    #: Moves x in place, leaving the rung's distribution unchanged. Gets a seed and the table of temperings.
-    jumps: Kernel | None = None
 
 
 @dataclass(frozen=True)
@@ -110,7 +121,11 @@ class Model:
     def __post_init__(self) -> None:
         if not self.parameters:
             raise InputError("a model needs at least one parameter")
-        names = [p.name for p in self.parameters], self.labels(), [*self.densities(), *(d.name for d in self.datasets)]
+        names = (
+            [p.name for p in self.parameters],
+            self.labels(),
+            [*self.densities(), *(d.name for d in self.datasets)],
+        )
         for group in names:
             if len(set(group)) < len(group):
                 raise InputError(f"the name {next(n for n in group if group.count(n) > 1)!r} is used twice")
@@ -123,4 +138,6 @@ class Model:
     def densities(self) -> dict[str, Function]:
         """The terms that are not data sets, by name."""
         priors = self.log_prior if isinstance(self.log_prior, dict) else {"log_prior": self.log_prior}
-        return {name: f for name, f in {**priors, "log_likelihood": self.log_likelihood}.items() if f is not None}
+        return {
+            name: f for name, f in {**priors, "log_likelihood": self.log_likelihood}.items() if f is not None
+        }

@@ -5,8 +5,8 @@ import numpy as np
 from remcmpi.compiled.kernels import Doubles, Kernel
 from remcmpi.errors import InputError
 from remcmpi.sampler.functions import UserFunction
-from remcmpi.sampler.model import DataSet, Function, Model
-from remcmpi.sampler.settings import Weight
+from remcmpi.sampler.model import DataSet, Function, Model, Start
+from remcmpi.sampler.settings import Settings, Weight
 from remcmpi.sampler.space import build_space, free_coordinates
 from remcmpi.sampler.streams import START
 from remcmpi.sampler.target import Evaluation, build_target, evaluate_at
@@ -16,17 +16,19 @@ _TRIES = 200
 
 
 class Posterior:
-    """The terms are the data sets, in order, and then the other densities. `weights` overrides the data sets'."""
+    """The terms are the data sets, in order, and then the other densities."""
 
-    def __init__(self, model: Model, weights: Weight | None = None) -> None:
+    def __init__(self, model: Model, settings: Settings = Settings()) -> None:  # noqa: B008
         self.model, self.strategy, self.labels = model, model.strategy, model.labels()
         rows = [(p.low, p.high, p.periodic) for p in model.parameters for _ in p.element_labels()]
         low, high, periodic = np.array(rows, np.float64).T.copy()
         self.space = build_space(low, high, periodic > 0)
         self.functions: list[UserFunction] = []
         self.term_names = [*(dataset.name for dataset in model.datasets), *model.densities()]
+        # The evidence is measured against the whole prior.
+        self._powers = {"log_likelihood": 1.0, **(self.strategy.softened if settings.hottest != 0 else {})}
         self._probe = self._values(self._draw(np.random.default_rng(0)))
-        terms = [self._data_term(dataset, weights or dataset.weight) for dataset in model.datasets]
+        terms = [self._data_term(dataset, settings.weights or dataset.weight) for dataset in model.datasets]
         terms += [self._density_term(name, function) for name, function in model.densities().items()]
         self._kernels = [kernel for kernel, _ in terms]
         self.terms = Terms(*np.array([numbers for _, numbers in terms], np.float64).T.copy())
@@ -43,17 +45,19 @@ class Posterior:
         for function in self.functions:
             function.raise_failure()
 
-    def start(self, seed: int, ladder: int, attempt: int) -> tuple[Doubles, int]:
-        """Free coordinates that owe nothing to any other start, and the gradients that they took."""
-        rng = np.random.default_rng([seed, START, ladder, attempt])
+    def start(self, seed: int, *keys: int) -> Start:
+        """One that owes nothing to any start with other keys."""
+        rng = np.random.default_rng([seed, START, *keys])
         if self.strategy.anneal:
             return self.strategy.anneal(self.target, rng)
         for tries in range(1, _TRIES + 1):
             free = self._draw(rng)
             energy, gradient, *_ = self.evaluate(free)
             if np.isfinite(energy) and np.isfinite(gradient).all():
-                return free, tries
-        raise InputError(f"the posterior or its gradient is not finite at any of {_TRIES} starts: give the model a better start")
+                return Start(free, energy, tries)
+        raise InputError(
+            f"the posterior or its gradient is not finite at any of {_TRIES} starts: give the model a better start"
+        )
 
     def periods(self) -> Doubles:
         """(parameters,) 0 unless periodic."""
@@ -98,10 +102,10 @@ class Posterior:
         return kernel, (1.0, size, fixed, weight == "marginal", 1.0, dataset.smallest_error**2)
 
     def _density_term(self, name: str, function: Function) -> tuple[Kernel, tuple[float, ...]]:
-        return self._kernel(name, function, None)[0], (name == "log_likelihood", 0.0, 1.0, 0.0, 0.0, 0.0)
+        return self._kernel(name, function, None)[0], (self._powers.get(name, 0.0), 0.0, 1.0, 0.0, 0.0, 0.0)
 
     def _check_derivatives(self) -> None:
-        x = self.evaluate(self.start(0, 0, 0)[0]).values
+        x = self.evaluate(self.start(0).position).values
         widths = np.minimum(np.abs(x) + 1e-3, np.minimum(x - self.space.low, self.space.high - x))
         for function in self.functions:
             if function.has_derivative:

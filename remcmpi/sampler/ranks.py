@@ -11,16 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from remcmpi.errors import InputError
+from remcmpi.sampler.launcher import launched, usable_cores
 
 T = TypeVar("T")
-
-# What launchers tell their tasks: the count and the rank. An mpiexec may itself run under srun, so SLURM is last.
-_LAUNCHERS = [
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("PMI_SIZE", "PMI_RANK"),
-    ("MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-]
 
 
 class Ranks:
@@ -82,7 +75,12 @@ class Ranks:
         if isinstance(error, InputError | OSError):
             print(f"remcmpi: rank {self.rank}: {error}", file=sys.stderr, flush=True)
         else:
-            print(f"remcmpi: rank {self.rank} failed:\n", *traceback.format_exception(error), sep="", file=sys.stderr)
+            print(
+                f"remcmpi: rank {self.rank} failed:\n",
+                *traceback.format_exception(error),
+                sep="",
+                file=sys.stderr,
+            )
         sys.stderr.flush()
         self.comm.Abort(2 if isinstance(error, InputError) else 1)
         raise SystemExit(1)
@@ -92,16 +90,8 @@ class SharedInputError(InputError):
     """One that every rank raises at the same point."""
 
 
-def launched() -> tuple[int, int] | None:
-    """The task count and this task's rank, if a launcher started this process."""
-    for size, rank in _LAUNCHERS:
-        if size in os.environ:
-            return int(os.environ[size]), int(os.environ.get(rank, 0))
-    return None
-
-
-def mpi_library() -> str | None:
-    """How the MPI library names itself, or None if there is none. This does not start MPI."""
+def mpi_library() -> tuple[str, str] | None:
+    """The MPI library's vendor, and the file of the module that links it; or None. This does not start MPI."""
     import mpi4py
 
     mpi4py.rc.initialize = False
@@ -109,15 +99,19 @@ def mpi_library() -> str | None:
         from mpi4py import MPI
     except (ImportError, RuntimeError):
         return None
-    return str(MPI.Get_library_version())
+    return MPI.get_vendor()[0], MPI.__file__
 
 
 @cache
 def world() -> Ranks:
     """The job that this process belongs to: all the ranks under mpiexec or srun, or else itself."""
     tasks = (launched() or (1, 0))[0]
-    if tasks == 1 and "PMIX_RANK" not in os.environ and "PMI_RANK" not in os.environ and "mpi4py.MPI" not in sys.modules:
+    if tasks == 1 and "mpi4py.MPI" not in sys.modules and (launched() or "PMIX_RANK" not in os.environ):
         return Ranks()
+    if int(os.environ.get("MPI_LOCALNRANKS", 1)) > usable_cores():
+        os.environ.setdefault(
+            "MPIR_CVAR_ENABLE_HEAVY_YIELD", "1"
+        )  # or MPICH's waiting ranks starve the busy ones
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError):

@@ -7,9 +7,10 @@ from numba import types
 from numpy.typing import NDArray
 
 from remcmpi.compiled.cache import entry, helper
-from remcmpi.compiled.kernels import Addresses, Doubles, Table, call, unpacker
+from remcmpi.compiled.kernels import Doubles, Table, unpacker
 from remcmpi.sampler.exchange import ACCEPTED, GRADIENTS, MISFITS, SOURCE, STOPPING, WEIGHTS, swap_rows
 from remcmpi.sampler.hmc import Scratch, State, copy_state, draw_pace, propose, tune_pace
+from remcmpi.sampler.jumps import Jumps, jump
 from remcmpi.sampler.metric import Factors, Metric, Moments, observe_gradient, observe_move
 from remcmpi.sampler.space import constrain, wrap
 from remcmpi.sampler.streams import MOVE, Stream, begin, uniform
@@ -35,9 +36,10 @@ class Replicas(NamedTuple):
     seed: int
     first: int  # the index of the first among all replicas
     steps: int  # leapfrog steps in a sweep; 0 for one trajectory
+    trajectory: int  # the mean number of steps in one; 0 where it is tuned
     kept_rungs: int  # how many rungs of each ladder have their positions stored
     target: Target
-    jumps: Addresses  # (0 or 1, 2)
+    jumps: Jumps
     betas: Doubles  # (rungs,)
     rungs: Rungs
     reports: Table  # (n, 3 + terms)
@@ -59,24 +61,22 @@ def explore(context: int, sweep: int, tuning: bool, stopping: bool) -> None:
         ladder, rung = divmod(replicas.first + i, len(replicas.betas))
         begin(replicas.stream, replicas.seed, MOVE, ladder, rung, sweep)
         set_rung(replicas.target, replicas.betas[rung], replicas.orders[replicas.first + i, WEIGHTS:])
-        for k in range(len(replicas.jumps)):
-            replicas.gradient[0] = uniform(replicas.stream)
-            function, record = replicas.jumps[k, 0], replicas.jumps[k, 1]
-            call(function, record, replicas.rungs.position[i], replicas.gradient, replicas.target.tempering)
-        _run_trajectories(replicas, i, tuning)
+        _move(replicas, i, tuning)
         replicas.reports[i, STOPPING] = stopping
 
 
 @helper
-def _run_trajectories(replicas: Replicas, i: int, tuning: bool) -> None:
+def _move(replicas: Replicas, i: int, tuning: bool) -> None:
     target, rungs, stream, report = replicas.target, replicas.rungs, replicas.stream, replicas.reports[i]
     state, proposal = State(rungs.position[i], replicas.gradient, report[MISFITS:]), replicas.scratch.proposal
     metric = Metric(rungs.scale[i], rungs.factor[i])
     moments = Moments(rungs.count[i], rungs.moves[i], rungs.changes[i], rungs.products[i])
     energy = evaluate(target, state.position, state.gradient, state.misfits)
-    planned, gradients, trajectories, accepted = 0, 1, 0, 0.0
+    for _ in range(replicas.jumps.count):
+        energy = jump(replicas.jumps, target, state, energy, stream, proposal)
+    planned, gradients, trajectories, accepted = 0, 1 + replicas.jumps.count, 0, 0.0
     while trajectories == 0 or planned < replicas.steps:
-        step, drawn = draw_pace(rungs.pace[i], stream)
+        step, drawn = draw_pace(rungs.pace[i], replicas.trajectory, stream)
         # Every replica gets the same number of steps, so that no rank waits for another.
         steps = min(drawn, replicas.steps - planned) if replicas.steps else drawn
         outcome = propose(target, metric, state, energy, step, steps, stream, replicas.scratch)

@@ -21,7 +21,9 @@ class Space(NamedTuple):
 
 def build_space(low: Doubles, high: Doubles, periodic: NDArray[np.bool_]) -> Space:
     bounded = (np.isfinite(low) | np.isfinite(high)) & ~periodic
-    return Space(low, high, np.flatnonzero(bounded).astype(np.uint32), np.flatnonzero(periodic).astype(np.uint32))
+    return Space(
+        low, high, np.flatnonzero(bounded).astype(np.uint32), np.flatnonzero(periodic).astype(np.uint32)
+    )
 
 
 def free_coordinates(space: Space, values: Doubles) -> Doubles:
@@ -29,7 +31,9 @@ def free_coordinates(space: Space, values: Doubles) -> Doubles:
     free, k = np.array(values, np.float64), space.bounded
     with np.errstate(all="ignore"):
         above, below = np.log(free[k] - space.low[k]), np.log(space.high[k] - free[k])
-    free[k] = np.where(np.isfinite(space.low[k]), above, 0.0) - np.where(np.isfinite(space.high[k]), below, 0.0)
+    free[k] = np.where(np.isfinite(space.low[k]), above, 0.0) - np.where(
+        np.isfinite(space.high[k]), below, 0.0
+    )
     return free
 
 

@@ -1,5 +1,7 @@
 """The powers `betas` of the likelihood along a ladder, falling from 1 at rung 0."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import erf, erfinv
@@ -10,10 +12,13 @@ Array = NDArray[np.float64]
 REJECTION = 0.45
 
 
-def first_guess(rungs: int, parameters: int, hottest: float | None) -> Array:
+def first_guess(
+    rungs: int, parameters: int, hottest: float | None, first_gaps: Sequence[float] = ()
+) -> Array:
     """Geometric. Without `hottest`, spaced as for a normal posterior in this many dimensions."""
     if hottest is None:
-        return np.exp(-min(_spacing(parameters), 30.0 / rungs) * np.arange(rungs))
+        gaps = [0.0, *first_gaps, *[1.0] * rungs][:rungs]
+        return np.exp(-min(_spacing(parameters), 30.0 / rungs) * np.cumsum(gaps))
     if hottest > 0:
         return np.geomspace(1.0, hottest, rungs)
     return np.append(np.geomspace(1.0, 1e-4, rungs - 1), 0.0)

@@ -31,8 +31,13 @@ def build_target(
     space: Space, terms: Terms, kernels: Sequence[Kernel], before: Sequence[Kernel], after: Sequence[Kernel]
 ) -> Target:
     """The caller keeps the kernels alive."""
-    tables = [np.array([k.addresses() for k in group], np.int64).reshape(-1, 2) for group in (before, kernels, after)]
-    return Target(space, terms, tables[0], tables[1], tables[2], np.zeros((len(kernels), 4)), np.zeros(len(space.low)))
+    tables = [
+        np.array([k.addresses() for k in group], np.int64).reshape(-1, 2)
+        for group in (before, kernels, after)
+    ]
+    return Target(
+        space, terms, tables[0], tables[1], tables[2], np.zeros((len(kernels), 4)), np.zeros(len(space.low))
+    )
 
 
 @helper
@@ -67,7 +72,9 @@ class Evaluation(NamedTuple):
     values: Doubles  # (parameters,) within their bounds
 
 
-def evaluate_at(target: Target, free: Doubles, beta: float = 1.0, weights: Doubles | None = None) -> Evaluation:
+def evaluate_at(
+    target: Target, free: Doubles, beta: float = 1.0, weights: Doubles | None = None
+) -> Evaluation:
     """Evaluate from Python. Without `weights` (terms,), the inferred ones are integrated out."""
     gradient, misfits, packed = np.zeros(len(free)), np.zeros(len(target.kernels)), Packed(target)
     weights = target.terms.fixed if weights is None else np.array(weights, np.float64)
@@ -79,7 +86,9 @@ unpack_target = unpacker(Target)
 
 
 @entry
-def _evaluate_at(context: int, free: Doubles, beta: float, weights: Doubles, gradient: Doubles, misfits: Doubles) -> float:
+def _evaluate_at(
+    context: int, free: Doubles, beta: float, weights: Doubles, gradient: Doubles, misfits: Doubles
+) -> float:
     target = unpack_target(context)
     set_rung(target, beta, weights)
     return evaluate(target, free, gradient, misfits)  # type: ignore[no-any-return]

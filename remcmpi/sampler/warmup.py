@@ -17,11 +17,11 @@ from remcmpi.sampler.trace import Trace, cold_draws
 # Where windows end, as shares of a round. The rough ones find the scales, and come in the first round only.
 _ROUGH = (0.005, 0.01, 0.02, 0.035, 0.05)
 _FINE = (0.1, 0.2, 0.4, 0.8)
-_FIRST_REVIEW = 0.2
+_FIRST_REVIEW = 0.4
 _MOST_ROUNDS = 20
 _MOST_GROWTHS = 5
-#: A ladder is trapped if its mean log posterior lies this many standard deviations below the best ladder's.
-_TRAPPED = 3.0
+#: A ladder is trapped if its mean log posterior lies this far below the best ladder's, beyond two standard errors.
+_TRAPPED = 4.0
 
 
 class Review(NamedTuple):
@@ -77,11 +77,15 @@ class Warmup:
         rungs, floor = ladders.replicas.rungs, ladders.posterior.mass_floor()
         for i in range(len(ladders.mine)):
             moments = Moments(*(getattr(rungs, name)[i] for name in MOMENT_FIELDS))
-            (metric.fit_rough if rough else metric.fit)(Metric(rungs.scale[i], rungs.factor[i]), moments, floor)
+            (metric.fit_rough if rough else metric.fit)(
+                Metric(rungs.scale[i], rungs.factor[i]), moments, floor
+            )
             for values in moments:
                 values[...] = 0.0
         rungs.pace[:, hmc.REVERSALS] = 0.0
-        betas = ladders.ranks.on_root(lambda: spacing.equalise(ladders.betas, ladders.rates()[0], len(ladders.betas)))
+        betas = ladders.ranks.on_root(
+            lambda: spacing.equalise(ladders.betas, ladders.rates()[0], len(ladders.betas))
+        )
         ladders.betas[:], self.status.betas = betas, betas.tolist()
         self.status.epoch += 1
 
@@ -89,10 +93,14 @@ class Warmup:
         if self.status.round + 1 >= _MOST_ROUNDS or self.trace.length < 20:
             return None
         columns = self.trace.columns(self.trace.length // 2)
-        draws = cold_draws(self.ladders.posterior, columns["position"], columns["weight"], columns["log_density"])
+        draws = cold_draws(
+            self.ladders.posterior, columns["position"], columns["weight"], columns["log_density"]
+        )
         if self.strategy.anneal and (trapped := find_trapped(draws.log_posterior)):
             names = ", ".join(map(str, trapped))
-            return Review(f"ladder {names}: trapped far below the best log posterior, so started afresh", trapped)
+            return Review(
+                f"ladder {names}: trapped far below the best log posterior, so started afresh", trapped
+            )
         if final and self.settings.replicas is None and self.settings.warmup is None:
             return self._grow(draws) if self.status.growths < _MOST_GROWTHS else None
         return None
@@ -101,12 +109,17 @@ class Warmup:
         betas, rejection = self.ladders.betas, self.ladders.rates()[0]
         needed = spacing.rungs_needed(rejection)
         if needed > 1.25 * len(betas) or needed < 0.6 * len(betas):
-            betas, why = spacing.equalise(betas, rejection, max(needed, 2)), "swaps were too " + ("rare" if needed > len(betas) else "easy")
+            betas, why = (
+                spacing.equalise(betas, rejection, max(needed, 2)),
+                "swaps were too " + ("rare" if needed > len(betas) else "easy"),
+            )
         elif self.settings.hottest is None and self._disagree(draws):
             betas, why = spacing.extend(betas, draws.positions.shape[-1]), "the ladders disagreed"
         else:
             return None
-        return Review(f"{why}: now {len(betas)} rungs, down to a power of {betas[-1]:.3g}", betas=betas.tolist())
+        return Review(
+            f"{why}: now {len(betas)} rungs, down to a power of {betas[-1]:.3g}", betas=betas.tolist()
+        )
 
     def _disagree(self, draws: Draws) -> bool:
         limits = Limits(self.strategy.disagreement, 0)
@@ -127,5 +140,7 @@ class Warmup:
 
 def find_trapped(log_posterior: np.ndarray) -> tuple[int, ...]:
     """From a trace (draws, ladders)."""
-    means, width = log_posterior.mean(0), np.median(log_posterior.std(0))
-    return tuple(np.flatnonzero(means < means.max() - _TRAPPED * width).tolist())
+    means = log_posterior.mean(0)
+    batches = np.array([batch.mean(0) for batch in np.array_split(log_posterior, 5)])
+    error = np.sqrt(2 * np.median(batches.var(0, ddof=1)) / len(batches))  # of a difference
+    return tuple(np.flatnonzero(means < means.max() - _TRAPPED - 2 * error).tolist())

@@ -3,7 +3,7 @@
 import errno
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,11 +29,25 @@ def check_arguments(kind: str, files: Iterable[str]) -> None:
             raise ValueError(f"{name!r} cannot name a file in a run's folder")
 
 
+def holds_run(folder: str | Path) -> bool:
+    return (Path(folder) / DESCRIPTION).exists()
+
+
+def check_new(folder: str | Path, kind: str, files: Collection[str]) -> None:
+    """Raise whatever `InputError` creating this run would, and write nothing."""
+    folder = Path(folder)
+    check_arguments(kind, files)
+    with needing_write_access(folder):
+        if lock.is_held(folder):
+            raise lock.in_use(folder)
+        check_vacant(folder, kind, files)
+
+
 def check_vacant(folder: Path, kind: str, files: Iterable[str]) -> None:
     """Raise `InputError` unless a new run may be written to `folder`."""
     if blocker := _file_in_the_way(folder):
         raise InputError("is a file, not a folder; choose another --out", blocker)
-    if (folder / DESCRIPTION).exists():
+    if holds_run(folder):
         raise InputError("already holds a run; use `remcmpi resume`, or another --out", folder)
     ours = _claimed(folder)
     for name in (*_own_names(kind), *files):

@@ -62,12 +62,9 @@ class RunWriter:
     ) -> Self:
         """Start a run with a "zarr" or "hdf5" store, and copies of `files` under their relative names."""
         folder = Path(folder).absolute()
-        creation.check_arguments(kind, files)
+        # Checked before locking, since a refusal leaves not even a lock file, and again for a race.
+        creation.check_new(folder, kind, files)
         with creation.needing_write_access(folder), ExitStack() as on_failure:
-            # Checked before locking, since a refusal leaves not even a lock file, and again for a race.
-            if lock.is_held(folder):
-                raise lock.in_use(folder)
-            creation.check_vacant(folder, kind, files)
             folder.mkdir(parents=True, exist_ok=True)
             held = on_failure.enter_context(lock.acquire(folder))
             creation.check_vacant(folder, kind, files)

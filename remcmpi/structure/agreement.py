@@ -17,8 +17,6 @@ _BACKBONE = ("N", "CA", "C")
 def judge_structure(molecule: Molecule, draws: Draws, limits: Limits) -> list[Check]:
     torsions = draws.positions[..., : len(molecule.torsion_names)]
     ordered = ordered_residues(molecule, torsions)
-    if not ordered.any():
-        ordered[:] = True
     chosen = np.flatnonzero(_backbone_torsions(molecule) & ordered[molecule.torsion_residues])
     angles = unwrap(torsions[..., chosen], draws.periods[chosen])
     name = f"{SHARE:.0%} of {len(chosen)} ordered backbone torsions"
@@ -26,19 +24,28 @@ def judge_structure(molecule: Molecule, draws: Draws, limits: Limits) -> list[Ch
 
 
 def ordered_residues(molecule: Molecule, torsions: Array) -> NDArray[np.bool_]:
-    """(residues,) Ordered within any one ladder, so that ladders which disagree cannot pass as disorder."""
+    """(residues,) Ordered within any one ladder, so that ladders which disagree cannot pass as disorder.
+
+    A chain with next to no order is taken whole.
+    """
     backbone = _backbone_torsions(molecule)
     order = np.hypot(np.cos(torsions[..., backbone]).mean(0), np.sin(torsions[..., backbone]).mean(0))
     residues, count = molecule.torsion_residues[backbone], len(molecule.residues)
-    means = [np.bincount(residues, row, count) / np.bincount(residues, minlength=count) for row in order]
-    return np.max(means, axis=0) >= ORDERED  # type: ignore[no-any-return]
+    means = [
+        np.bincount(residues, row, count) / np.maximum(np.bincount(residues, minlength=count), 1)
+        for row in order
+    ]
+    ordered = np.max(means, axis=0) >= ORDERED
+    return ordered if ordered.sum() >= 3 else np.ones(count, bool)
 
 
 def backbone_atoms(molecule: Molecule, residues: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return np.isin(molecule.names, _BACKBONE) & residues[molecule.residue_index]
 
 
-def superpose(models: NDArray[np.floating], target: NDArray[np.floating], on: NDArray[np.bool_] | slice = slice(None)) -> Array:
+def superpose(
+    models: NDArray[np.floating], target: NDArray[np.floating], on: NDArray[np.bool_] | slice = slice(None)
+) -> Array:
     """Move models (..., atoms, 3) onto a target (atoms, 3), by least squares over the atoms `on`."""
     centres, centre = models[..., on, :].mean(-2, keepdims=True, dtype=np.float64), target[on].mean(0)
     u, _, vt = np.linalg.svd(np.swapaxes(models[..., on, :] - centres, -1, -2) @ (target[on] - centre))

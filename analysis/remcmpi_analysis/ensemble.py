@@ -1,0 +1,46 @@
+"""A protein's run, as coordinates."""
+
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from remcmpi.errors import InputError
+from remcmpi.molecule.kinematics import coordinates
+from remcmpi.runs.result import Result
+from remcmpi.sampler.convergence import Array
+from remcmpi.store.folder import RunReader
+from remcmpi.structure.agreement import backbone_atoms, judge_structure, ordered_residues, superpose
+from remcmpi.structure.archive import stored_molecule, stored_structure
+
+MOST_MODELS = 9999  # a PDB file can number no more
+
+
+class Ensemble(Result):
+    """A `Result` that knows its molecule and its data."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.account = stored_structure(self.folder, RunReader(folder).description)
+        self.molecule = stored_molecule(self.folder)
+        super().__init__(folder, partial(judge_structure, self.molecule))
+
+    @cached_property
+    def ordered(self) -> NDArray[np.bool_]:
+        """(residues,) those whose backbone torsions are well defined, or all if none is."""
+        return ordered_residues(self.molecule, self.draws.positions[..., : len(self.molecule.torsion_names)])
+
+    def models(self, count: int) -> Array:
+        """(count, atoms, 3) in angstrom: evenly spaced draws, from each ladder in turn, superposed on the core."""
+        ladders, torsions = self.status.ladders, len(self.molecule.torsion_names)
+        self.require_samples()
+        most = min(self.sweeps * ladders, MOST_MODELS)
+        if not 1 <= count <= most:
+            raise InputError(f"models must be from 1 to {most} for this run, not {count}", self.folder)
+        rounds = -(-count // ladders)
+        step = self.sweeps // rounds
+        rows = self.read("position", (self.sweeps - step * (rounds - 1)) // 2, None, step)[:rounds]
+        points = coordinates(self.molecule, rows.reshape(-1, rows.shape[-1])[:count, :torsions])
+        core = backbone_atoms(self.molecule, self.ordered)
+        return superpose(points, points[0] - points[0, core].mean(0), core)

@@ -1,0 +1,30 @@
+"""Write a run's models to a file that other programs read."""
+
+from pathlib import Path
+
+from remcmpi.formats.coordinates import write_coordinates
+from remcmpi_analysis.ensemble import Ensemble
+from remcmpi_analysis.summarising import summarise_ensemble, verdict
+
+DEFAULT_MODELS = 20
+
+
+def export(folder: str | Path, file: str | Path, models: int | None = None) -> list[str]:
+    """Write evenly spaced posterior draws as PDB or mmCIF, by the file's suffix. Returns the file's remarks."""
+    ensemble = Ensemble(folder)
+    available = ensemble.sweeps * ensemble.status.ladders
+    points = ensemble.models(min(DEFAULT_MODELS, available) if models is None else models)
+    summary = summarise_ensemble(ensemble)
+    remarks = [
+        verdict(summary),
+        f"{len(points)} draws from {summary['ladders']} ladders, by remcmpi"
+        f" {ensemble.store.description['package_version']} with seed {summary['seed']}.",
+        *summary["notes"],
+    ]
+    for data in summary["datasets"]:
+        scale = f", scale {data['scale']:.3f}" if "scale" in data else ""
+        remarks.append(
+            f"{data['name']}: {data['used']} restraints, weight {data['weight']['mean']:.3g}{scale}."
+        )
+    write_coordinates(Path(file), ensemble.molecule, points, remarks)
+    return remarks

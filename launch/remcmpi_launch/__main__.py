@@ -1,0 +1,3 @@
+from remcmpi_launch.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,74 @@
+"""Each command calls one public function and prints what it returns. Imports wait, so that --help is quick."""
+
+import json as json_module
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from remcmpi_launch import text
+from remcmpi_launch.text import printable
+
+
+def check(json: bool = False, prior: str | None = None, **keywords: Any) -> None:
+    from remcmpi import check_data
+
+    _show(check_data(**keywords), text.account_lines, json)
+
+
+def run(out: Path, prior: str | None = None, **keywords: Any) -> None:
+    from remcmpi import determine_structure
+
+    _sample(out, lambda progress: determine_structure(out=out, progress=progress, **keywords))
+
+
+def resume(folder: Path, **keywords: Any) -> None:
+    from remcmpi import resume_structure
+
+    _sample(folder, lambda progress: resume_structure(folder, progress=progress, **keywords))
+
+
+def demo(out: Path | None = None, seed: int | None = None) -> None:
+    from remcmpi import world
+    from remcmpi_launch.demo import compare, free_folder, run_demo
+
+    folder = out or world().on_root(free_folder)
+    _sample(folder, lambda progress: run_demo(folder, seed=seed, progress=progress))
+    if world().root:
+        _show(compare(folder), text.demo_lines)
+
+
+def status(folder: Path, json: bool = False) -> None:
+    import remcmpi_analysis
+
+    _show(remcmpi_analysis.status(folder), text.status_lines, json)
+
+
+def summary(folder: Path, json: bool = False) -> None:
+    import remcmpi_analysis
+
+    _show(remcmpi_analysis.summary(folder), text.summary_lines, json)
+
+
+def export(folder: Path, file: Path, models: int | None = None) -> None:
+    import remcmpi_analysis
+
+    verdict, count, *_ = remcmpi_analysis.export(folder, file, models)
+    print(printable(f"Wrote {file}: {count}"), verdict, sep="\n", file=sys.stderr)
+
+
+def _sample(folder: Path, sample: Callable[[Any], object]) -> None:
+    from remcmpi import world
+    from remcmpi_launch.display import progress_display
+
+    with progress_display(world()) as progress:
+        sample(progress)
+    if world().root:
+        summary(folder)
+
+
+def _show(figures: dict[str, Any], lines: Callable[[dict[str, Any]], list[str]], json: bool = False) -> None:
+    print(
+        json_module.dumps(figures, indent=1) if json else "\n".join(map(printable, lines(figures))),
+        flush=True,
+    )

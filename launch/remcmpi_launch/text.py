@@ -1,0 +1,156 @@
+"""The commands' figures, as lines for people to read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+Figures = dict[str, Any]
+
+_ENDINGS = {
+    "converged": "It stopped because it had converged.",
+    "sweeps": "It stopped at the sweeps asked for.",
+    "time": "It stopped because its time was up.",
+    "signal": "It was stopped by a signal.",
+    None: "Its job was killed or failed.",
+}
+
+
+def printable(line: str) -> str:
+    """Users' file names and labels must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def account_lines(account: Figures) -> list[str]:
+    scored = "weight" in account["datasets"][0]
+    rows = [["data set", "kind", "read", "used", *["n/chi2"] * scored]]
+    rows += [
+        [d["name"], d["kind"], d["read"], d["used"], *[_number(d.get("weight"), ".1f")] * scored]
+        for d in account["datasets"]
+    ]
+    partial = [
+        f"n/chi2 of {d['name']} is over {d['scored']} restraints: the structure lacks atoms of the others."
+        for d in account["datasets"]
+        if d.get("scored", d["used"]) < d["used"]
+    ]
+    head = f"{account['residues']} residues, {account['atoms']} atoms, {account['torsions']} torsions"
+    return [head, "", *_table(rows), *partial, *_unused_lines(account)]
+
+
+def status_lines(status: Figures) -> list[str]:
+    goal = f" of {status['goal']}" if status["goal"] is not None else ""
+    stored = f"{status['sweeps']}{goal} sweeps are stored" if status["warm"] else "In warm-up"
+    return [
+        f"{stored}, after {status['warmup_sweeps']} sweeps of warm-up and {duration(status['seconds'])} in all.",
+        f"{status['replicas']} replicas on {status['ladders']} ladders. {_state(status)}",
+    ]
+
+
+def summary_lines(summary: Figures) -> list[str]:
+    from remcmpi_analysis.summarising import verdict
+
+    lines = [*summary.get("notes", []), verdict(summary), _state(summary) + _advice(summary)]
+    if summary["sweeps"]:
+        lines += [*_weight_lines(summary["datasets"]), *_parameter_lines(summary.get("parameters", [])), ""]
+        if summary.get("ordered"):
+            lines += [
+                f"Ordered residues: {summary['ordered']}. Their backbone lies {summary['spread']:.2f} A from its mean.",
+                "",
+            ]
+        lines += _check_lines(summary)
+    lines += ["", *_sampling_lines(summary)]
+    return lines + (_unused_lines(summary) if "unused" in summary else [])
+
+
+def demo_lines(comparison: Figures) -> list[str]:
+    return [
+        "",
+        "Against the known answer:",
+        f"  the mean structure is {comparison['accuracy']:.2f} A from it (backbone RMSD)",
+        f"  the inferred weight is {comparison['weight']:.1f} +- {comparison['weight_sd']:.1f},"
+        f" and the simulated noise has a weight of {comparison['true_weight']:.1f}",
+        f"Open {comparison['ensemble']} and {comparison['answer']} in any viewer.",
+    ]
+
+
+def _state(figures: Figures) -> str:
+    return "It is running." if figures["running"] else _ENDINGS[figures["ending"]]
+
+
+def _advice(summary: Figures) -> str:
+    if summary["converged"] or summary["running"]:
+        return ""
+    option = f" --ess {summary['limits']['ess']}" if summary["ending"] == "sweeps" else ""
+    return f" `remcmpi resume DIR{option}` goes on." if "residues" in summary else ""
+
+
+def _weight_lines(datasets: Sequence[Figures]) -> list[str]:
+    rows: list[list[Any]] = [["data set", "used", "weight", "sd", "90% interval", "error", "scale"]]
+    for data in datasets:
+        weight = data["weight"]
+        interval = "fixed" if weight["fixed"] else f"{weight['low']:.3g} to {weight['high']:.3g}"
+        figures = f"{weight['mean']:.3g}", f"{weight['sd']:.2g}", interval, f"{weight['mean'] ** -0.5:.3g}"
+        rows.append([data["name"], data["used"], *figures, _number(data.get("scale"), ".3f")])
+    flags = [
+        f"The weight of {d['name']} is set largely by its prior, not by the data."
+        for d in datasets
+        if d["weight"]["set_by_prior"]
+    ]
+    return ["", *_table(rows), *flags] if datasets else []
+
+
+def _parameter_lines(parameters: Sequence[Figures]) -> list[str]:
+    formats = {"mean": ".4g", "sd": ".2g", "low": ".4g", "high": ".4g", "rhat": ".3f", "ess": ".0f"}
+    rows = [[p["name"], *(_number(p[key], form) for key, form in formats.items())] for p in parameters]
+    return ["", *_table([["parameter", "mean", "sd", "5%", "95%", "R-hat", "ESS"], *rows])] if rows else []
+
+
+def _check_lines(summary: Figures) -> list[str]:
+    limits = summary["limits"]
+    rows = [["test", f"R-hat <= {limits['rhat']}", f"ESS >= {limits['ess']}", ""]]
+    rows += [
+        [c["name"], _number(c["rhat"], ".3f"), _number(c["ess"], ".0f"), "ok" if c["passed"] else "FAILED"]
+        for c in summary["checks"]
+    ]
+    return _table(rows) if summary["checks"] else ["There are too few sweeps to test for convergence."]
+
+
+def _sampling_lines(summary: Figures) -> list[str]:
+    rungs = len(summary["betas"])
+    lines = [
+        f"{summary['sweeps']} sweeps after {summary['warmup_sweeps']} of warm-up, with seed {summary['seed']}:"
+        f" {summary['gradients']:,} gradients in {duration(summary['seconds'])}.",
+        f"{summary['ladders']} ladders of {rungs} rung{'s' * (rungs > 1)}, down to a power of {summary['betas'][-1]:.3g}:"
+        f" communication barrier {summary['barrier']:.2f}, {summary['round_trips']} round trips.",
+        *(f"In warm-up, {event}." for event in summary["warmup_events"]),
+    ]
+    if evidence := summary["log_evidence"]:
+        lines.append(
+            f"Log evidence: {_number(evidence['value'], '.2f')} +- {_number(evidence['error'], '.2f')}"
+        )
+    return lines
+
+
+def _unused_lines(account: Figures) -> list[str]:
+    lines = [
+        f"  {d['source']}: {n:,} of {d['name']} ({why})"
+        for d in account["datasets"]
+        for why, n in d["dropped"].items()
+    ]
+    lines += [f"  {u['source']}: {u['count']:,} {u['what']} ({u['why']})" for u in account["unused"]]
+    return ["", "Not used:", *lines] if lines else []
+
+
+def _number(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+    ]
