@@ -11,3 +11,11 @@ def nmr():
     if not (DATA / "nmr").is_dir():
         pytest.skip("the real data sets are not in ../shared/data")
     return DATA / "nmr"
+
+
+@pytest.fixture(scope="session")
+def peptide(tmp_path_factory):
+    """The restraints and the sequence of a problem that samples in a moment."""
+    from jobs import write_peptide
+
+    return write_peptide(tmp_path_factory.mktemp("peptide"))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from remcmpi.formats.coordinates import write_coordinates
+from remcmpi.formats.models import write_coordinates
 from remcmpi_analysis.ensemble import Ensemble
 from remcmpi_analysis.summarising import summarise_ensemble, verdict
 

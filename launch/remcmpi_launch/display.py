@@ -78,7 +78,7 @@ class _Display:
 
 def _describe(progress: Progress) -> tuple[str, str]:
     status = progress.status
-    if not status.sweep:
+    if status.unstarted:
         return "starting", "annealing the starts from random torsions"
     stage = "sampling" if status.warm else "warm-up" + f" round {status.round + 1}" * (status.round > 0)
     parts = [f"{stage}: sweep {progress.done}" + (f" of {progress.goal}" if progress.goal else "")]

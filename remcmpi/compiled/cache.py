@@ -28,13 +28,13 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function into the numba code that calls it. It cannot allocate arrays."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(**_OPTIONS, **options)(function)  # type: ignore[no-any-return]
+    return numba.njit(**_OPTIONS, **options)(function)
 
 
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, on first use, and cache it. It cannot allocate arrays."""
     with _our_cache():
-        return numba.njit(**_OPTIONS, cache=True, no_cfunc_wrapper=True)(function)  # type: ignore[no-any-return]
+        return numba.njit(**_OPTIONS, cache=True, no_cfunc_wrapper=True)(function)
 
 
 @cache

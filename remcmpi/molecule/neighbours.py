@@ -193,4 +193,4 @@ def _test_tiles(search: Search, tiles: int) -> int:
         lanes = below(fma(dx, dx, fma(dy, dy, dz * dz)), contact * contact) & search.tile_lanes[tile]
         search.hit_tile[hits], search.hit_lanes[hits] = tile, lanes
         hits += np.uint64(lanes != 0)
-    return np.int64(hits)
+    return int(np.int64(hits))

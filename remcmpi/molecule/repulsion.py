@@ -57,7 +57,7 @@ def exclusions(molecule: Molecule) -> tuple[set[_Pair], set[_Pair]]:
     for a, b in molecule.bonds.tolist():
         bonded[a].append(b)
         bonded[b].append(a)
-    bodies = [[], *molecule.torsion_atoms[:, 1:3].tolist()]
+    bodies: list[list[int]] = [[], *molecule.torsion_atoms[:, 1:3].tolist()]
     for atom, group in enumerate(rigid_groups(molecule).tolist()):
         bodies[group].append(atom)
     bodies += [[atom, *others] for atom, others in enumerate(bonded)]
@@ -116,7 +116,7 @@ def _list_pairs(repulsion: Repulsion) -> int:
             contacts[k] = search.radii[pairs.first[k]] + search.radii[pairs.second[k]]
             pairs.first[k] *= 4
             pairs.second[k] *= 4
-    return count  # type: ignore[no-any-return]
+    return count
 
 
 @helper
@@ -152,8 +152,8 @@ def _soft_and_core(context: int, x: Pointer, gradient: Pointer, tempering: Point
             atoms.gradient, pairs, k, separations, slopes * fma(share, core_factor - soft_factor, soft_factor)
         )
     results[0] = 2 * total(core)
-    return 2 * total(soft) if count >= 0 else np.inf  # type: ignore[no-any-return]
+    return 2 * total(soft) if count >= 0 else np.inf
 
 
 def _core(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
-    return _unpack(context).results[0]  # type: ignore[no-any-return]
+    return _unpack(context).results[0]

@@ -39,7 +39,7 @@ def _bridge_sums(terms: Terms, betas: Sequence[float], misfits: Array) -> Array:
 
 
 def _log_ratio(sums: Array) -> Array:
-    return (sums[0] - sums[1]).sum(0)  # type: ignore[no-any-return]
+    return (sums[0] - sums[1]).sum(0)
 
 
 def _jackknife(sums: Array) -> float:

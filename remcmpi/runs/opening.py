@@ -97,13 +97,12 @@ class Opening:
     def _is_same(self, posterior: Posterior) -> bool:
         if self.writer.reader().description["model"] != _describe(posterior):
             return False
-        if not self.checkpoint:
+        if "misfits" not in self.checkpoint:
             return True
         now = posterior.evaluate(self.checkpoint["position"][0]).misfits
         # Another processor rounds float32 kernels differently.
-        return np.allclose(
-            now, self.checkpoint["misfits"], rtol=1e-4, atol=0.0 if posterior.functions else 0.05
-        )
+        slack = 0.0 if posterior.functions else 0.05
+        return np.allclose(now, self.checkpoint["misfits"], rtol=1e-4, atol=slack, equal_nan=True)
 
 
 def _describe(posterior: Posterior) -> dict[str, Any]:

@@ -132,7 +132,7 @@ class Result:
             "datasets": [self._dataset_summary(k) for k in range(len(self.datasets))],
             "log_evidence": evidence,
         }
-        return _without_nan(figures)  # type: ignore[no-any-return]
+        return _without_nan(figures)
 
     def parameter_summary(self) -> list[dict[str, Any]]:
         """Each element's mean, sd, central 90% interval, R-hat and ESS. Periodic ones are taken around their mean."""

@@ -12,6 +12,8 @@ from remcmpi.compiled.kernels import C_SIGNATURE, SIGNATURE, Doubles, Kernel, Po
 from remcmpi.errors import InputError
 from remcmpi.sampler.tempering import slope
 
+_CHECKED = 50  # of a derivative's elements, at most
+
 
 class UserFunction:
     """A log density, or a data set's residuals, as `function(x, *args)`.
@@ -47,25 +49,16 @@ class UserFunction:
         """A wrong derivative would leave the sampler exact but hopelessly slow, so refuse it."""
         misfit = self._misfit(self.function, python=True)
         value, gradient = misfit(x.copy())
-        for k in range(0, len(x), -(-len(x) // 50)):
-            agrees = False
-            for step in widths[k] * 10.0 ** np.arange(-2, -12, -2):
-                nudge = step * (np.arange(len(x)) == k)
-                estimate = (misfit(x + nudge)[0] - misfit(x - nudge)[0]) / (2 * step)
-                if step < widths[k] * 1e-7 and 1e-15 * abs(value) / step > 0.01 * max(
-                    abs(gradient[k]), abs(estimate)
-                ):
-                    break  # rounding would excuse anything
-                agrees |= (
-                    abs(estimate - gradient[k]) <= 0.01 * abs(estimate) + 1e-14 * abs(value) / step + 1e-12
-                )
-                shown = estimate
-            if not agrees:
-                factor = 1.0 if self.residuals else -0.5
-                what = "its sum of squares" if self.residuals else "it"
+        for k in range(0, len(x), -(-len(x) // _CHECKED)):
+            steps, axis = widths[k] * np.array([1e-2, 1e-4, 1e-6, 1e-8]), np.arange(len(x)) == k
+            with np.errstate(all="ignore"):
+                slopes = np.array([misfit(x + h * axis)[0] - misfit(x - h * axis)[0] for h in steps]) / (2 * steps)
+                wrong = abs(slopes - gradient[k]) > 0.01 * abs(slopes) + 1e-14 * abs(value) / steps + 1e-12
+            if wrong.all():
+                factor, what = (1.0, "its sum of squares") if self.residuals else (-0.5, "it")
                 raise InputError(
                     f"the derivative of {self.name} is wrong: it implies a slope of {factor * gradient[k]:.6g} for"
-                    f" {what} along x[{k}], where differences give {factor * shown:.6g}"
+                    f" {what} along x[{k}], where differences give {factor * slopes[2]:.6g}"
                 )
 
     def _check_shapes(self, first: Any, parameters: int) -> int:
@@ -87,7 +80,7 @@ class UserFunction:
         wrap: Any = (lambda f: f) if python else numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
         if self.has_derivative:
             combine = _squares if self.residuals else _doubled
-            return wrap(lambda x: combine(*function(x, *args)))  # type: ignore[no-any-return]
+            return wrap(lambda x: combine(*function(x, *args)))
         if self.residuals:
             value = wrap(lambda x: np.sum(function(x, *args) ** 2))
         else:
@@ -104,7 +97,7 @@ class UserFunction:
                 x[k], gradient[k] = centre, difference if np.isfinite(difference) else 0.0
             return value(x), gradient
 
-        return wrap(by_differences)  # type: ignore[no-any-return]
+        return wrap(by_differences)
 
     def _compile(self, size: int) -> Kernel:
         python = not is_jitted(self.function)

@@ -108,7 +108,9 @@ def tune_pace(pace: Doubles, outcome: Outcome) -> None:
     rate = (1.0 + pace[REVERSALS]) ** -0.8
     pace[LOG_STEP] = min(max(pace[LOG_STEP] + rate * error, -60.0), 30.0)
     if outcome.acceptance > 0.0 and np.isfinite(outcome.growth):
-        pace[LOG_DURATION] += 0.5 * rate * outcome.acceptance * max(outcome.growth - _GROWTH, -2.0)
+        pace[LOG_DURATION] += (
+            0.5 * rate * outcome.acceptance * (min(max(outcome.growth, -3.0), 3.0) - _GROWTH)
+        )
     pace[LOG_DURATION] = min(max(pace[LOG_DURATION], pace[LOG_STEP]), pace[LOG_STEP] + np.log(MAX_STEPS / 2))
 
 

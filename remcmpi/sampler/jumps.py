@@ -14,7 +14,7 @@ from remcmpi.sampler.target import Target, evaluate
 
 
 class Jumps(NamedTuple):
-    count: int  # in a sweep
+    per_sweep: int
     starts: Indices  # (groups + 1,)
     members: Indices  # the parameters of each group in turn
 
@@ -38,7 +38,7 @@ def jump(jumps: Jumps, target: Target, state: State, energy: float, stream: Stre
     proposed = evaluate(target, proposal.position, proposal.gradient, proposal.misfits)
     if -np.inf < proposed < energy - np.log(uniform(stream)):
         copy_state(proposal, state)
-        return proposed  # type: ignore[no-any-return]
+        return proposed
     return energy
 
 
@@ -48,4 +48,4 @@ def _turn(stream: Stream) -> float:
     kind, u = uniform(stream), uniform(stream)
     if kind < 0.3:
         return 1 / 3 if u < 0.5 else -1 / 3
-    return 0.5 if kind < 0.45 else u - 0.5  # type: ignore[no-any-return]
+    return 0.5 if kind < 0.45 else u - 0.5

@@ -1,6 +1,7 @@
 """All the ladders of a run, spread over its ranks, and one sweep of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from remcmpi.sampler.streams import new_stream
 Arrays = dict[str, NDArray[Any]]
 
 METRIC_FIELDS = ("scale", "factor")
-MOMENT_FIELDS = ("count", "moves", "changes", "products")
+MOMENT_FIELDS = ("trajectories", "moves", "changes", "products")
 _BOARD_FIELDS = ("orders", "walkers", "rejection", "acceptance", "totals")
 
 
@@ -61,16 +62,18 @@ class Ladders:
         settle(self._packed.address)
         return int(orders[0, COMMAND])
 
-    def start(self, attempts: Iterable[tuple[int, int]]) -> None:
-        """Put all rungs of each of these (ladder, attempt) at the best of its tries, which the ranks share out."""
+    def start(self, attempts: Mapping[int, int], give_up: Callable[[], bool]) -> bool:
+        """Put all rungs of these ladders at the best of their attempt's tries, which the ranks share out.
+
+        Returns False, with nothing changed, if any rank gives up between two tries.
+        """
         ranks, rungs = self.ranks, len(self.betas)
-        tries = [(*pair, k) for pair in attempts for k in range(self.posterior.strategy.tries)]
-        found = ranks.agree(
-            lambda: [
-                (keys, self.posterior.start(self.seed, *keys)) for keys in tries[ranks.rank :: ranks.size]
-            ]
-        )
+        tries = [(*pair, k) for pair in attempts.items() for k in range(self.posterior.strategy.tries)]
+        mine = takewhile(lambda _: not give_up(), tries[ranks.rank :: ranks.size])
+        found = ranks.agree(lambda: [(keys, self.posterior.start(self.seed, *keys)) for keys in mine])
         starts = [pair for part in ranks.collect(found) for pair in part]
+        if ranks.on_root(lambda: len(starts) < len(tries)):
+            return False
         starts.sort(key=lambda pair: (np.nan_to_num(pair[1].energy, nan=np.inf), pair[0]), reverse=True)
         self.board.totals[exchange.ALL_GRADIENTS] += sum(start.gradients for _, start in starts)
         for ladder, position in ranks.on_root(
@@ -80,6 +83,7 @@ class Ladders:
             self.replicas.rungs.position[[r - self.mine.start for r in replicas if r in self.mine]] = position
             # The first sweep has no weights yet, and integrates them out.
             self.board.orders[replicas, WEIGHTS:] = self.posterior.terms.fixed
+        return True
 
     def reset_tallies(self) -> None:
         board = self.board
@@ -105,7 +109,8 @@ class Ladders:
         shared = self.ranks.on_root(lambda: {name: arrays[name] for name in _BOARD_FIELDS if name in arrays})
         for name, values in shared.items():
             getattr(self.board, name)[...] = values
-        for name in self.ranks.on_root(lambda: [name for name in Rungs._fields if name in arrays]):
+        fields = self.ranks.on_root(lambda: [name for name in Rungs._fields if name in arrays])
+        for name in fields:
             parts = np.split(arrays[name], self.shares[1:-1]) if self.ranks.root else None
             getattr(self.replicas.rungs, name)[...] = self.ranks.deal(parts)
 
@@ -136,7 +141,7 @@ class Ladders:
             pace=pace,
             scale=np.ones((n, size)),
             factor=aligned(np.zeros((n, factor_size(size)), np.float32)),
-            count=np.zeros((n, 1)),
+            trajectories=np.zeros((n, 1)),
             moves=np.zeros((n, size)),
             changes=np.zeros((n, size)),
             products=np.zeros((n, size if size <= DENSE_LIMIT else 1, size)),

@@ -43,7 +43,7 @@ class Journal(Protocol):
 
 
 class Run:
-    """A run on all ranks. `checkpoint` is rank 0's, for a `status` that has sweeps behind it."""
+    """A run on all ranks. `checkpoint` is rank 0's, and empty for a new run."""
 
     def __init__(
         self,
@@ -60,35 +60,30 @@ class Run:
             posterior, ranks, settings.seed, status.ladders, np.array(status.betas), settings.keep_hot
         )
         self.warmup = Warmup(ladders, status, settings)
-        self._saved_epoch = status.epoch if status.sweep else -1
-        self._deadline = self._save_at = math.inf
-        if status.sweep:
-            self._restore(checkpoint)
-        else:
-            ladders.start(enumerate(status.attempts))
-            status.warm = self.warmup.length == 0
+        self._saved_epoch, self._deadline, self._save_at = -1, math.inf, math.inf
+        ladders.restore(checkpoint)
+        if checkpoint and not status.warm:
+            self.warmup.trace.restore(checkpoint)
+        checkpoint.clear()  # warm-up's moments are large
+        status.ending, status.warm = None, status.warm or self.warmup.length == 0
 
     @property
     def ladders(self) -> Ladders:
         return self.warmup.ladders
 
     def finish(self, deadline: float, signalled: Callable[[], bool]) -> None:
-        """Sweep until `status.ending` is set. `deadline` is on rank 0's monotonic clock."""
-        status, root = self.status, self.ranks.root
+        """Sweep until `status.ending` is set. `deadline` is on the monotonic clock."""
+        status = self.status
         self._deadline, self._save_at = deadline, time.monotonic() + SAVE_SECONDS
         if status.warm:
             self._begin_sampling()
         milestone = self._next_milestone()
         while not status.ending:
+            if status.unstarted:
+                self._start(signalled)
+                continue
             command = self.ladders.sweep(status.sweep, not status.warm, signalled(), self._command)
-            status.sweep += 1
-            if status.warm:
-                status.sweeps += 1
-                self.ladders.gather_kept()
-                if root:
-                    self.journal.add()
-            else:
-                self.warmup.record()
+            self._record()
             if status.sweep == milestone:
                 self._pass_milestone()
                 milestone = self._next_milestone()
@@ -96,9 +91,28 @@ class Run:
                 status.ending = "time" if command == _TIME_UP else "signal"
             if command == _SAVE and not status.ending:
                 self._save()
-            if root:
+            if self.ranks.root:
                 self.journal.show(self.ladders, status, self.warmup.length)
         self._save()
+
+    def _start(self, signalled: Callable[[], bool]) -> None:
+        status = self.status
+        attempts = {ladder: status.attempts[ladder] for ladder in status.unstarted}
+        if self.ladders.start(attempts, lambda: signalled() or time.monotonic() >= self._deadline):
+            status.unstarted = []
+        else:
+            heard = self.ranks.collect(signalled())
+            status.ending = "signal" if self.ranks.on_root(lambda: any(heard)) else "time"
+
+    def _record(self) -> None:
+        self.status.sweep += 1
+        if not self.status.warm:
+            self.warmup.record()
+            return
+        self.status.sweeps += 1
+        self.ladders.gather_kept()
+        if self.ranks.root:
+            self.journal.add()
 
     def _command(self, signalled: bool) -> int:
         now = time.monotonic()
@@ -145,23 +159,14 @@ class Run:
             ladders.snapshot(("position", "pace", *(() if status.warm else MOMENT_FIELDS)))
             | ladders.tallies()
         )
-        if self.ranks.root:
-            state["misfits"] = ladders.posterior.evaluate(
-                state["position"][0]
-            ).misfits  # to know the model again
+        if self.ranks.root and status.sweep:  # by these, resuming knows the model again
+            state["misfits"] = ladders.posterior.evaluate(state["position"][0]).misfits
         if not status.warm:
             state |= self.warmup.trace.snapshot()
         metrics = ladders.snapshot(METRIC_FIELDS) if status.epoch != self._saved_epoch else None
         if self.ranks.root:
             self.journal.save(ladders, status, state, metrics)
         self._saved_epoch, self._save_at = status.epoch, time.monotonic() + SAVE_SECONDS
-
-    def _restore(self, checkpoint: Arrays) -> None:
-        self.ladders.restore(checkpoint)
-        if self.ranks.root and not self.status.warm:
-            self.warmup.trace.restore(checkpoint)
-        checkpoint.clear()  # warm-up's moments are large
-        self.status.ending = None
 
 
 def first_status(posterior: Posterior, settings: Settings, ranks: int) -> Status:
@@ -176,7 +181,10 @@ def first_status(posterior: Posterior, settings: Settings, ranks: int) -> Status
         rungs = strategy.rungs if hottest is None else spacing.rungs_to_reach(hottest, size)
         count = settings.ladders or max(strategy.ladders, ranks // rungs)
     return Status(
-        count, spacing.first_guess(rungs, size, hottest, strategy.first_gaps).tolist(), attempts=[0] * count
+        count,
+        spacing.first_guess(rungs, size, hottest, strategy.first_gaps).tolist(),
+        [0] * count,
+        list(range(count)),
     )
 
 

@@ -28,7 +28,7 @@ class Metric(NamedTuple):
 class Moments(NamedTuple):
     """Sums over one window of warm-up."""
 
-    count: Doubles  # (1,) trajectories
+    trajectories: Doubles  # (1,)
     moves: Doubles  # (parameters,) squared changes of position
     changes: Doubles  # (parameters,) squared changes of gradient
     products: Table  # (parameters, parameters) lower triangle of g g', or (1, parameters) its diagonal
@@ -81,7 +81,7 @@ def observe_move(moments: Moments, before: Doubles, after: Doubles, was: Doubles
 
 @helper
 def observe_gradient(moments: Moments, gradient: Doubles) -> None:
-    moments.count[0] += 1.0
+    moments.trajectories[0] += 1.0
     dense = len(moments.products) == len(gradient)
     for i in range(len(gradient)):
         if dense:
@@ -100,7 +100,7 @@ def fit_rough(metric: Metric, moments: Moments, floor: Doubles) -> None:
 
 def fit(metric: Metric, moments: Moments, floor: Doubles) -> None:
     """Set M to the gradients' covariance plus `floor` on the diagonal, shrunk toward the present M."""
-    count, size = moments.count[0], len(metric.scale)
+    count, size = moments.trajectories[0], len(metric.scale)
     dense = len(moments.products) == size
     variance = (np.diag(moments.products) if dense else moments.products[0]) / max(count, 1) + floor
     if count < 10 or not np.all((variance > 0) & np.isfinite(variance)):
@@ -117,9 +117,12 @@ def fit(metric: Metric, moments: Moments, floor: Doubles) -> None:
 
 
 def _shrink(covariance: Table, count: float) -> tuple[Table, float]:
-    """Toward a multiple of the identity, by the share of its distance from it that noise explains."""
+    """Toward a multiple of the identity, by the share of its eigenvalues' spread that noise explains."""
     size = len(covariance)
-    mean = np.trace(covariance) / size
-    distance = ((covariance / mean - np.eye(size)) ** 2).sum()
-    shrinkage = float(np.clip(size * (size + 1) / count / max(distance, 1e-12), 1e-6, 1.0))
-    return (1 - shrinkage) * covariance + shrinkage * mean * np.eye(size), shrinkage
+    values, vectors = np.linalg.eigh(covariance)
+    # With ample draws even the smallest eigenvalues are known to a factor, and only a logarithm keeps them small.
+    ample = count >= 5 * size
+    spread = np.log(np.maximum(values, 1e-8 * values[-1])) if ample else values / values.mean()
+    shrinkage = float(np.clip((size + 1) / count / max(spread.var(), 1e-12), 1e-6, 1.0))
+    spread += shrinkage * (spread.mean() - spread)
+    return (vectors * (np.exp(spread) if ample else spread * values.mean())) @ vectors.T, shrinkage

@@ -20,7 +20,7 @@ class Ranks:
     """A communicator, or one process where `comm` is None. Every method is collective unless it says otherwise."""
 
     def __init__(self, comm: Any = None) -> None:
-        self.comm = comm if comm is not None and comm.size > 1 else None
+        self.comm: Any = comm if comm is not None and comm.size > 1 else None
         self.rank: int = comm.rank if self.comm else 0
         self.size: int = comm.size if self.comm else 1
         self.root = self.rank == 0
@@ -66,6 +66,8 @@ class Ranks:
             result, causes = function(), []
         except InputError as error:
             causes = [str(error)]
+        except Exception as error:
+            self.abort(error)
         if causes := self.comm.allreduce(causes):
             raise SharedInputError(causes[0])
         return result

@@ -26,7 +26,7 @@ class Rungs(NamedTuple):
     pace: Table  # (n, 4)
     scale: Table  # (n, parameters)
     factor: Factors  # (n, padded parameters ** 2)
-    count: Table  # (n, 1) this and the rest are the moments of warm-up
+    trajectories: Table  # (n, 1) this and the rest are the moments of warm-up
     moves: Table
     changes: Table
     products: Tables
@@ -70,11 +70,11 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
     target, rungs, stream, report = replicas.target, replicas.rungs, replicas.stream, replicas.reports[i]
     state, proposal = State(rungs.position[i], replicas.gradient, report[MISFITS:]), replicas.scratch.proposal
     metric = Metric(rungs.scale[i], rungs.factor[i])
-    moments = Moments(rungs.count[i], rungs.moves[i], rungs.changes[i], rungs.products[i])
+    moments = Moments(rungs.trajectories[i], rungs.moves[i], rungs.changes[i], rungs.products[i])
     energy = evaluate(target, state.position, state.gradient, state.misfits)
-    for _ in range(replicas.jumps.count):
+    for _ in range(replicas.jumps.per_sweep):
         energy = jump(replicas.jumps, target, state, energy, stream, proposal)
-    planned, gradients, trajectories, accepted = 0, 1 + replicas.jumps.count, 0, 0.0
+    planned, gradients, trajectories, accepted = 0, 1 + replicas.jumps.per_sweep, 0, 0.0
     while trajectories == 0 or planned < replicas.steps:
         step, drawn = draw_pace(rungs.pace[i], replicas.trajectory, stream)
         # Every replica gets the same number of steps, so that no rank waits for another.

@@ -59,6 +59,7 @@ class Status:
     ladders: int
     betas: list[float]
     attempts: list[int]  # for each ladder, how often its start was replaced
+    unstarted: list[int]  # the ladders that wait for a start
     sweep: int = 0  # since the very start
     round: int = 0  # of warm-up
     round_start: int = 0

@@ -56,4 +56,4 @@ def _spacing(parameters: int) -> float:
 
 def _lengths(rejection: Array) -> Array:
     """Rejection saturates at 1. This measure of the gap between rungs keeps adding up."""
-    return erfinv(np.minimum(rejection, erf(2.0)))  # type: ignore[no-any-return]
+    return erfinv(np.minimum(rejection, erf(2.0)))

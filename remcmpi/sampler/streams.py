@@ -27,7 +27,7 @@ def next_bits(stream: Stream) -> np.uint64:
     z = stream[0]
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))  # type: ignore[no-any-return]
+    return z ^ (z >> np.uint64(31))
 
 
 @helper
@@ -41,7 +41,7 @@ def begin(stream: Stream, seed: int, purpose: int, ladder: int, rung: int, sweep
 @helper
 def uniform(stream: Stream) -> float:
     """Strictly between 0 and 1."""
-    return (np.int64(next_bits(stream) >> np.uint64(12)) + 0.5) * 2.0**-52  # type: ignore[no-any-return]
+    return (np.int64(next_bits(stream) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @helper
@@ -71,4 +71,4 @@ def gamma(stream: Stream, shape: float) -> float:
         z = normal_pair(stream)[0]
         v = (1.0 + z / np.sqrt(9.0 * d)) ** 3
         if v > 0.0 and np.log(uniform(stream)) < 0.5 * z * z + d * (1.0 - v + np.log(v)):
-            return d * v  # type: ignore[no-any-return]
+            return d * v

@@ -62,7 +62,7 @@ def evaluate(target: Target, free: Doubles, gradient: Doubles, misfits: Doubles)
         total += energy(target.tempering[k], misfits[k])
     for k in range(len(target.after)):
         call(target.after[k, 0], target.after[k, 1], values, gradient, values)
-    return total + pull_back(target.space, free, gradient)  # type: ignore[no-any-return]
+    return total + pull_back(target.space, free, gradient)
 
 
 class Evaluation(NamedTuple):
@@ -91,4 +91,4 @@ def _evaluate_at(
 ) -> float:
     target = unpack_target(context)
     set_rung(target, beta, weights)
-    return evaluate(target, free, gradient, misfits)  # type: ignore[no-any-return]
+    return evaluate(target, free, gradient, misfits)

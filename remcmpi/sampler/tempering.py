@@ -45,16 +45,16 @@ def temper(terms: Terms, k: int, beta: float, weight: float, tempering: Doubles)
 @helper
 def energy(tempering: Pointer, misfit: float) -> float:
     if tempering[COUNT] > 0.0:
-        return tempering[COUNT] * np.log(tempering[BASE] + tempering[GAIN] * misfit)  # type: ignore[no-any-return]
-    return tempering[LINEAR] * misfit if tempering[LINEAR] != 0.0 else 0.0  # type: ignore[no-any-return]
+        return tempering[COUNT] * np.log(tempering[BASE] + tempering[GAIN] * misfit)
+    return tempering[LINEAR] * misfit if tempering[LINEAR] != 0.0 else 0.0
 
 
 @helper
 def slope(tempering: Pointer, misfit: float) -> float:
     """dE/dmisfit: the factor by which a kernel multiplies the gradient of its misfit."""
     if tempering[COUNT] > 0.0:
-        return tempering[COUNT] * tempering[GAIN] / (tempering[BASE] + tempering[GAIN] * misfit)  # type: ignore[no-any-return]
-    return tempering[LINEAR]  # type: ignore[no-any-return]
+        return tempering[COUNT] * tempering[GAIN] / (tempering[BASE] + tempering[GAIN] * misfit)
+    return tempering[LINEAR]
 
 
 @helper

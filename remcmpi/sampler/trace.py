@@ -50,7 +50,7 @@ class Trace:
             log_density(ladders.posterior.terms, beta, misfits[:, :, k])
             for k, beta in enumerate(ladders.betas)
         ]
-        columns = {
+        columns: Arrays = {
             "position": kept[:, :, 0],
             "weight": weights[..., : len(ladders.posterior.model.datasets)],
             "misfit": misfits,

@@ -129,7 +129,7 @@ class Warmup:
         status = self.status
         for ladder in review.trapped:
             status.attempts[ladder] += 1
-        self.ladders.start((ladder, status.attempts[ladder]) for ladder in review.trapped)
+        status.unstarted = list(review.trapped)
         if review.betas:
             self.ladders = self.ladders.resized(np.array(review.betas))
             status.betas, status.growths = review.betas, status.growths + 1

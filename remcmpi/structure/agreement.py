@@ -50,22 +50,22 @@ def superpose(
     centres, centre = models[..., on, :].mean(-2, keepdims=True, dtype=np.float64), target[on].mean(0)
     u, _, vt = np.linalg.svd(np.swapaxes(models[..., on, :] - centres, -1, -2) @ (target[on] - centre))
     u[..., -1] *= np.sign(np.linalg.det(u @ vt))[..., None]
-    return (models - centres) @ (u @ vt) + centre  # type: ignore[no-any-return]
+    return (models - centres) @ (u @ vt) + centre
 
 
 def mean_structure(models: NDArray[np.floating]) -> Array:
-    return superpose(models, superpose(models, models[0]).mean(0)).mean(0)  # type: ignore[no-any-return]
+    return superpose(models, superpose(models, models[0]).mean(0)).mean(0)
 
 
 def rmsd(models: NDArray[np.floating], target: NDArray[np.floating]) -> Array:
     """(...,) after superposition, in angstrom."""
-    return np.sqrt(((superpose(models, target) - target) ** 2).sum(-1).mean(-1))  # type: ignore[no-any-return]
+    return np.sqrt(((superpose(models, target) - target) ** 2).sum(-1).mean(-1))
 
 
 def _backbone_torsions(molecule: Molecule) -> NDArray[np.bool_]:
     """Phi and psi, less the two that turn only a chain's terminal group."""
     ends = molecule.names[molecule.torsion_atoms[:, [0, 3]]]
-    return np.isin(molecule.torsion_names, ("phi", "psi")) & (ends[:, 0] != "H1") & (ends[:, 1] != "OXT")  # type: ignore[no-any-return]
+    return np.isin(molecule.torsion_names, ("phi", "psi")) & (ends[:, 0] != "H1") & (ends[:, 1] != "OXT")
 
 
 def _check_rmsd(molecule: Molecule, torsions: Array, ordered: NDArray[np.bool_], limits: Limits) -> Check:

@@ -42,7 +42,7 @@ def check_data(
         for data, entry in zip(problem.datasets, account["datasets"], strict=True):
             whole = np.flatnonzero([not absent[pairs].any() for pairs in data.pairs])
             if not len(whole):
-                atom = next(atom for atom in data.pairs[0].ravel() if absent[atom])
+                atom = next(atom for atom in data.pairs[0].ravel().tolist() if absent[atom])
                 cause = (
                     f"lacks atoms for every restraint of {data.name}, such as {problem.molecule.label(atom)}"
                 )
@@ -70,10 +70,10 @@ def determine_structure(
     paths, options = _paths(inputs), _options(sequence, use, unambiguous)
     problem = world().on_root(lambda: read_problem(paths, options))
     account = _account(problem) | {"notes": list(notes)}
-    provenance = (
-        Provenance(*archive(paths, options, problem.molecule, account)) if world().root else Provenance()
+    kept: Any = world().agree(
+        lambda: archive(paths, options, problem.molecule, account) if world().root else ()
     )
-    return sample(protein_model(problem), out, provenance=provenance, **keywords)
+    return sample(protein_model(problem), out, provenance=Provenance(*kept), **keywords)
 
 
 def resume_structure(folder: str | Path, **keywords: Any) -> Result:

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from remcmpi.errors import InputError
-from remcmpi.formats.coordinates import read_coordinates, read_sequence, write_coordinates
+from remcmpi.formats.coordinates import read_coordinates, read_sequence
+from remcmpi.formats.models import write_coordinates
 from remcmpi.formats.records import Text, read_text
 from remcmpi.molecule.sequence import THREE_LETTERS, from_letters
 from remcmpi.molecule.topology import build_molecule

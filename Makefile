@@ -1,0 +1,38 @@
+# Every target sets up what it needs in .venv. On a cluster, keep the site's MPI with `make test MPI=`.
+PYTHON ?= python3
+MPI ?= mpich,
+
+.PHONY: demo test lint bench
+
+demo: .venv/.installed
+	.venv/bin/remcmpi demo
+
+test: .venv/.installed-dev
+	.venv/bin/pytest
+
+lint: .venv/.installed-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# The peers need an older NumPy, and so an environment of their own.
+bench: .venv-bench/.installed
+	.venv-bench/bin/python benchmarks/gradient.py
+	.venv-bench/bin/python benchmarks/samplers.py
+
+.venv/bin/python .venv-bench/bin/python:
+	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'remcmpi needs Python 3.11 or newer: set PYTHON')"
+	$(PYTHON) -m venv $(dir $(@D))
+
+.venv/.installed: pyproject.toml | .venv/bin/python
+	.venv/bin/pip install --quiet -e ".$(if $(MPI),[mpich])"
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | .venv/bin/python
+	.venv/bin/pip install --quiet -e ".[$(MPI)dev]"
+	touch $@ .venv/.installed
+
+.venv-bench/.installed: pyproject.toml | .venv-bench/bin/python
+	.venv-bench/bin/pip install --quiet -e ".[$(MPI)bench]"
+	touch $@

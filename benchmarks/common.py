@@ -1,0 +1,35 @@
+"""What the benchmarks share: the real data, the tests' models, and a verdict on each target."""
+
+import os
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+UBIQUITIN = SHARED / "data" / "nmr" / "1d3z"
+PAPER_DATA = [UBIQUITIN / "1D3Z.mr", "--sequence", UBIQUITIN / "1D3Z.pdb", "--use", "noe", "--unambiguous"]
+
+sys.path.insert(0, str(ROOT / "tests"))
+_missed = []
+
+
+def on_one_core():
+    """Call before NumPy or a peer starts its threads."""
+    for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENMM_CPU_THREADS":
+        os.environ[name] = "1"
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def need_ubiquitin():
+    if not UBIQUITIN.is_dir():
+        sys.exit(f"This needs PDB entry 1D3Z, its restraints and 1UBQ in {UBIQUITIN}")
+
+
+def target(description, met):
+    print(f"{'met   ' if met else 'MISSED'} {description}", flush=True)
+    _missed.append(not met)
+
+
+def finish():
+    sys.exit(any(_missed))
