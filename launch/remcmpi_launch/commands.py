@@ -28,12 +28,12 @@ def resume(folder: Path, **keywords: Any) -> None:
     _sample(folder, lambda progress: resume_structure(folder, progress=progress, **keywords))
 
 
-def demo(out: Path | None = None, seed: int | None = None) -> None:
+def demo(out: Path | None = None, **keywords: Any) -> None:
     from remcmpi import world
     from remcmpi_launch.demo import compare, free_folder, run_demo
 
     folder = out or world().on_root(free_folder)
-    _sample(folder, lambda progress: run_demo(folder, seed=seed, progress=progress))
+    _sample(folder, lambda progress: run_demo(folder, progress=progress, **keywords))
     if world().root:
         _show(compare(folder), text.demo_lines)
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from remcmpi import InputError, Result, determine_structure, world
-from remcmpi.formats.coordinates import write_coordinates
+from remcmpi.formats.models import write_coordinates
 from remcmpi.molecule.geometry import Points
 from remcmpi.molecule.kinematics import coordinates
 from remcmpi.molecule.sequence import from_letters
 from remcmpi.molecule.topology import Molecule, build_molecule
+from remcmpi.store.folder import holds_run
 from remcmpi.structure.agreement import backbone_atoms, mean_structure, rmsd, superpose
 from remcmpi_analysis import Ensemble, export
 
@@ -40,7 +41,7 @@ def answer() -> tuple[str, Molecule, Points]:
 def simulate_noes(molecule: Molecule, points: Points, rng: np.random.Generator) -> str:
     """An XPLOR table. The protons on one carbon, and those on a backbone N, make one selection."""
     groups = defaultdict(list)
-    for atom in np.flatnonzero(molecule.elements == "H"):
+    for atom in np.flatnonzero(molecule.elements == "H").tolist():
         if molecule.elements[molecule.parents[atom]] == "C" or molecule.names[atom] == "H":
             groups[molecule.parents[atom]].append(atom)
     lines = [f"! {_NOTE}"]
@@ -89,7 +90,7 @@ def free_folder() -> Path:
 
 def _write_inputs(out: Path, restraints: Path, sequence: Path) -> None:
     for name in _OUTPUTS:
-        if (out / name).exists():
+        if (out / name).exists() and not holds_run(out):  # with a run there, `sample` decides
             raise InputError("already holds a run or its results; choose another --out", out)
     letters, molecule, points = answer()
     restraints.write_text(simulate_noes(molecule, points, np.random.default_rng(0)))

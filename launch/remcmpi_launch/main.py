@@ -1,15 +1,22 @@
-"""The `remcmpi` command. Exit status: 0 done, 2 bad input or usage, 75 checkpointed on a signal, 1 anything else."""
+"""The `remcmpi` command.
 
+Exit status: 0 done, 2 bad input or usage, 75 checkpointed on a signal, 1 anything else.
+"""
+
+import atexit
 import os
+import signal
 import sys
+import time
 from collections.abc import Sequence
+from typing import Any
 
 from remcmpi.errors import InputError
-from remcmpi.runs.interrupts import Interrupted, deferred_signals
+from remcmpi.runs.interrupts import SIGNALS, Interrupted, deferred_signals
 from remcmpi.sampler.launcher import launched
 from remcmpi_launch import commands
-from remcmpi_launch.options import COMMANDS
-from remcmpi_launch.parsing import parse
+from remcmpi_launch.options import LONG_COMMANDS
+from remcmpi_launch.parsing import parse, parse_submit
 from remcmpi_launch.text import printable
 
 
@@ -29,21 +36,51 @@ def main(words: Sequence[str] | None = None) -> int:
         status, message = 1, str(error)
     if speaks:
         print(f"remcmpi: {printable(message)}", file=sys.stderr, flush=True)
-    return status
+    elif status == 2:
+        time.sleep(1)  # some launchers kill rank 0, before it has spoken, as soon as another rank fails
+    if status == 1 or not launched():
+        return status
+    from remcmpi_launch.mpiexec import hand_back
+
+    return hand_back(status)
 
 
 def _dispatch(words: Sequence[str], speaks: bool) -> int:
-    name, values = parse(words)
-    if not COMMANDS[name].long:
+    if words and words[0] in LONG_COMMANDS:
+        return _on_ranks(words)
+    if words and words[0] == "submit":
+        command, values = parse_submit(words[1:])
         if speaks:
-            getattr(commands, name)(**values)
+            _submit(command, values)
         return 0
-    for variable in "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS":
-        os.environ.setdefault(variable, "1")  # before NumPy starts a thread for every core, on every rank
+    name, values = parse(words)
+    if speaks:
+        getattr(commands, name)(**values)
+    return 0
+
+
+def _on_ranks(words: Sequence[str]) -> int:
     with deferred_signals() as signalled:
+        name, values = parse(words)
+        for variable in "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS":
+            os.environ.setdefault(variable, "1")  # before NumPy starts a thread for every core, on every rank
+        for number in SIGNALS:
+            atexit.register(signal.signal, number, signal.SIG_IGN)  # a late one must not change the status
         from remcmpi_launch import mpiexec
 
         if (ranks := mpiexec.ranks_to_start(values.pop("ranks", None))) > 1:
             return mpiexec.start(ranks, words, signalled)
+        mpiexec.join()
         getattr(commands, name)(**values)
     return 0
+
+
+def _submit(command: Sequence[str], values: dict[str, Any]) -> None:
+    from remcmpi_launch.submit import job_script, submit
+
+    if values.pop("print", False):
+        print(job_script(command, **values), end="", flush=True)
+        return
+    job = submit(command, **values)
+    print(job.id, flush=True)
+    print(printable(f"Submitted job {job.id}. Its log is {job.log}"), file=sys.stderr)

@@ -6,18 +6,25 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from remcmpi.errors import InputError
-from remcmpi.sampler.launcher import launched, usable_cores
-from remcmpi.sampler.ranks import mpi_library
+from remcmpi.sampler.launcher import OPEN_MPI, check_launcher, launched, usable_cores
+from remcmpi.sampler.ranks import mpi_library, world
 
 #: Tells rank 0, whose standard error is a pipe, the width of the terminal behind it.
 TERMINAL = "REMCMPI_TERMINAL_COLUMNS"
-_OPEN_MPI = "Open MPI"
+#: Names a file that rank 0 removes once every rank can take a signal. Until then, a signal would kill them.
+STARTING = "REMCMPI_STARTING"
+#: How long a signal waits for that. Rank 0 may be on another node, out of the file's reach.
+START_SECONDS = 60
+#: This command, in this interpreter, whatever is on PATH or in the working folder.
+PROGRAM = (sys.executable, "-P", "-m", "remcmpi_launch")
+_STATUS = "REMCMPI_STATUS_FILE"
 _PR_SET_PDEATHSIG = 1
 _MOST_RANKS_A_CORE = 64
 
@@ -43,25 +50,51 @@ def ranks_to_start(asked: int | None) -> int:
     return asked
 
 
+def join() -> None:
+    """Take this process's place in its job. Its signal handlers must be set already."""
+    if (launched() or (1, 0))[0] > 1:
+        os.environ.setdefault("MPI4PY_RC_FINALIZE", "1")  # though mpi4py is not the one to start MPI
+        if library := mpi_library():
+            check_launcher(*library)
+    if world().root and STARTING in os.environ:  # world() returns only when all ranks have called it
+        Path(os.environ[STARTING]).unlink(missing_ok=True)
+
+
 def start(ranks: int, words: Sequence[str], signalled: Callable[[], bool]) -> int:
     """Run the job and return its exit status."""
     command, environment = mpiexec_command(ranks)
     if sys.stderr.isatty():
         environment[TERMINAL] = str(shutil.get_terminal_size().columns)
-    # In a session of its own, Ctrl-C cannot reach the launcher, which would kill the ranks at once.
-    job = subprocess.Popen(
-        [*command, sys.executable, "-P", "-m", "remcmpi_launch", *words],
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        start_new_session=True,
-        preexec_fn=_die_with_parent if sys.platform == "linux" else None,
-    )
-    ready_at, told = time.monotonic() + 1.0 + 0.2 * ranks / usable_cores(), False
+    with tempfile.TemporaryDirectory(prefix="remcmpi-") as scratch:
+        starting, status = Path(scratch, "starting"), Path(scratch, "status")
+        starting.touch()
+        environment |= {STARTING: str(starting)} | ({} if _in_allocation() else {_STATUS: str(status)})
+        # In a session of its own, Ctrl-C cannot reach the launcher, which would kill the ranks at once.
+        job = subprocess.Popen(
+            [*command, *PROGRAM, *words],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+            preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+        )
+        return _wait(job, starting, signalled) or (int(status.read_text()) if status.exists() else 0)
+
+
+def hand_back(status: int) -> int:
+    """What to exit with, for a status that all ranks share. Open MPI would answer any but 0 with a banner."""
+    if _STATUS not in os.environ:
+        return status
+    Path(os.environ[_STATUS]).write_text(str(status))
+    return 0
+
+
+def _wait(job: subprocess.Popen[bytes], starting: Path, signalled: Callable[[], bool]) -> int:
+    deadline, told = time.monotonic() + START_SECONDS, False
     while True:
         with suppress(subprocess.TimeoutExpired):
             status = job.wait(0.1)
             return status if status in (0, 2, 75) else 1
-        if signalled() and not told and time.monotonic() > ready_at:  # the ranks have their handlers by then
+        if signalled() and not told and (not starting.exists() or time.monotonic() > deadline):
             job.send_signal(signal.SIGUSR1)  # the one signal that every launcher just passes on
             told = True
 
@@ -74,8 +107,8 @@ def mpiexec_command(ranks: int) -> tuple[list[str], dict[str, str]]:
             "found no mpiexec that belongs to the MPI library in use; start the job with your own launcher"
         )
     words, settings = [str(path), "-n", str(ranks)], {}
-    if library[0] == _OPEN_MPI:
-        words += ["--oversubscribe", "--bind-to", "none", "--quiet"]
+    if library[0] == OPEN_MPI:
+        words += ["--oversubscribe", "--bind-to", "none"]
         settings = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     if not _in_allocation():  # one machine needs no network
         settings |= {
@@ -84,7 +117,7 @@ def mpiexec_command(ranks: int) -> tuple[list[str], dict[str, str]]:
             "UCX_TLS": "self,sm",
         }
         settings |= {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"} if sys.platform == "linux" else {}
-        words += [] if library[0] == _OPEN_MPI else ["-launcher", "fork", "-hosts", "127.0.0.1"]
+        words += [] if library[0] == OPEN_MPI else ["-launcher", "fork", "-hosts", "127.0.0.1"]
     return words, settings | os.environ
 
 
@@ -92,18 +125,22 @@ def find_mpiexec() -> Path | None:
     """Near the library itself, or failing that on PATH; and of the same make."""
     if not (library := mpi_library()):
         return None
-    for path in _candidates(*library):
-        with suppress(OSError, subprocess.TimeoutExpired):
-            version = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=20).stdout
-            if version and any(name in version for name in (_OPEN_MPI, "OpenRTE")) == (
-                library[0] == _OPEN_MPI
-            ):
-                return path
-    return None
+    return next((path for path in _candidates(*library) if _belongs(path, library[0])), None)
+
+
+def _belongs(mpiexec: Path, vendor: str) -> bool:
+    try:
+        # In a session of its own, or an early Ctrl-C would make the right launcher look like a wrong one.
+        version = subprocess.run(
+            [mpiexec, "--version"], capture_output=True, text=True, timeout=20, start_new_session=True
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return bool(version) and (OPEN_MPI in version or "OpenRTE" in version) == (vendor == OPEN_MPI)
 
 
 def _candidates(vendor: str, module: str) -> Iterator[Path]:
-    names = ["mpiexec.openmpi"] if vendor == _OPEN_MPI else ["mpiexec.mpich"]
+    names = ["mpiexec.openmpi"] if vendor == OPEN_MPI else ["mpiexec.mpich"]
     folders = [parent / "bin" for parent in _library_file(module).parents[1:5]]
     for folder in (*folders, *map(Path, os.get_exec_path())):
         yield from (folder / name for name in (*names, "mpiexec") if (folder / name).is_file())

@@ -78,6 +78,45 @@ def prior(text: str) -> str:
     return text
 
 
+def limit(text: str) -> str:
+    if re.fullmatch(r"[\d.]+", text):  # minutes to sbatch, but seconds to our other --time
+        raise ValueError("a time with its unit, such as 30m, 12h or 2-00:00:00")
+    seconds(text)
+    return text
+
+
+def seed_list(text: str) -> list[int]:
+    """The seeds of an array, written as for sbatch's --array.
+
+    >>> seed_list("1-3,7%2")
+    [1, 2, 3, 7]
+    """
+    span = r"\d{1,6}(-\d{1,6})?"
+    if re.fullmatch(rf"{span}(,{span})*(%[1-9]\d*)?", text):
+        ends = [part.split("-") for part in text.partition("%")[0].split(",")]
+        spans = [range(int(pair[0]), int(pair[-1]) + 1) for pair in ends]
+        if all(spans):
+            return sorted({seed for span in spans for seed in span})
+    raise ValueError("seeds such as 1-8 or 1,5,9, with %2 after them to run two at a time")
+
+
+def seeds(text: str) -> str:
+    seed_list(text)
+    return text
+
+
+def label(text: str) -> str:
+    if not text or not text.isprintable():  # an #SBATCH line has no way to hold a line break
+        raise ValueError("one line of printable text")
+    return text
+
+
+def sbatch_option(text: str) -> str:
+    if not re.fullmatch(r"(--)?[a-z][a-z0-9-]+(=.*)?", label(text)):
+        raise ValueError("a long option of sbatch, such as mem=8G or exclusive")
+    return text.removeprefix("--")
+
+
 _FOLDER = Option("folder", Path, "DIR", "the run's folder", required=True)
 _JSON = Option("--json", None, "", "print JSON alone")
 _RANKS = Option("--ranks", count, "N", "MPI ranks to start (default: the cores that it may use)")
@@ -91,6 +130,7 @@ _DATA = (
     Option("--unambiguous", None, "", "drop distances in which a selection spans several residues"),
     Option("--prior", prior, "NAME", "repulsion: the quartic repulsion alone (the default)"),
 )
+_RESUME = Option("--resume", None, "", "if --out already holds this run, go on with it")
 _GOALS = (
     _RANKS,
     Option("--sweeps", whole, "N", "the run's total after warm-up (default: until it has converged)"),
@@ -101,7 +141,7 @@ _GOALS = (
 COMMANDS = {
     "demo": Command(
         "fold a small protein from simulated NOEs, and compare with the answer",
-        (Option("--out", Path, "DIR", "default: remcmpi-demo"), _RANKS, _SEED),
+        (Option("--out", Path, "DIR", "default: remcmpi-demo"), _RANKS, _SEED, _RESUME),
         long=True,
     ),
     "check": Command(
@@ -133,7 +173,7 @@ COMMANDS = {
             ),
             Option("--store", str, "zarr|hdf5", "default: zarr"),
             Option("--keep-hot", None, "", "store the hot rungs' torsions too"),
-            Option("--resume", None, "", "if --out already holds this run, go on with it"),
+            _RESUME,
         ),
         long=True,
     ),
@@ -149,3 +189,24 @@ COMMANDS = {
         ),
     ),
 }
+LONG_COMMANDS = [name for name, command in COMMANDS.items() if command.long]
+
+# Apart from the others: its options come before another command, and in a run file's [slurm] table.
+SUBMIT = Command(
+    "queue a long command as a SLURM job, which checkpoints and requeues before its time limit",
+    (
+        Option("--account", label, "NAME", "the account to charge"),
+        Option("--partition", label, "NAME", "default: the cluster's"),
+        Option("--time", limit, "12h", "the limit of each stretch of the job (default: the partition's)"),
+        Option("--nodes", count, "N", "default: as many as the tasks need"),
+        Option("--tasks", count, "N", "MPI ranks (default: the command's --ranks, or one a replica)"),
+        Option("--gpus", label, "[TYPE:]N", "for the whole job"),
+        Option("--job-name", label, "NAME", "default: remcmpi-COMMAND"),
+        Option("--setup", str, "LINE", "shell to run first, such as a module load; repeatable", many=True),
+        Option("--sbatch", sbatch_option, "NAME[=VALUE]", "any other sbatch option; repeatable", many=True),
+        Option("--seeds", seeds, "1-8", "an array with a run for each seed, in DIR/seed-N"),
+        Option("--mpi", label, "PLUGIN", "for srun (default: pmix for Open MPI, or else pmi2)"),
+        Option("--requeues", whole, "N", "how often the job may go back into the queue (default: 10)"),
+        Option("--print", None, "", "print the script, and submit nothing"),
+    ),
+)

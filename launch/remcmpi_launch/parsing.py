@@ -1,13 +1,13 @@
 """From the words of a command line, and any run file among them, to a command and its values."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from remcmpi.errors import InputError
-from remcmpi_launch.options import COMMANDS, Option
-from remcmpi_launch.runfile import read_run_file
+from remcmpi_launch.options import COMMANDS, LONG_COMMANDS, SUBMIT, Command, Option
+from remcmpi_launch.runfile import read_run_file, read_slurm_table
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,32 +20,86 @@ def parse(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
     if not words or words[0] not in COMMANDS:
         _overview().parse_args(words or ["--help"])
     name, options = words[0], COMMANDS[words[0]].options
-    parser = Parser(f"remcmpi {name}", description=COMMANDS[name].help, allow_abbrev=False)
+    parser = _parser(name, COMMANDS[name])
+    files, given = _given(parser, words[1:])
+    values: dict[str, Any] = {}
+    for file in files:
+        values |= read_run_file(file, options)
+    values |= given
     for option in options:
+        if option.required and not values.get(option.key):
+            parser.error(f"{option.name if option.name.startswith('-') else option.metavar} is required")
+    return name, values
+
+
+def parse_submit(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+    """The words after `submit`, as those of the inner command and the values of submit's own options."""
+    parser = _parser("submit", SUBMIT)
+    parser.usage = f"%(prog)s [OPTIONS] {{{','.join(LONG_COMMANDS)}}} [ITS ARGUMENTS]"
+    valued = {"--config", *(option.name for option in SUBMIT.options if option.convert)}
+    ours, command = [], list(words)
+    while command and command[0].startswith("-"):
+        word = command.pop(0)
+        # Joined, or argparse would take the value in `--sbatch --exclusive` for an option.
+        joins = word in valued and command and (word == "--sbatch" or not command[0].startswith("--"))
+        ours.append(f"{word}={command.pop(0)}" if joins else word)
+    files, given = _given(parser, ours)
+    return command, _slurm_tables(files) | given
+
+
+def parse_job(command: Sequence[str]) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """A long command's name and values, and the options for `submit` in its run files."""
+    if not command or command[0] not in LONG_COMMANDS:
+        found = f", not {command[0]!r}" if command else ""
+        raise InputError(f"submit's own options must be followed by one of {', '.join(LONG_COMMANDS)}{found}")
+    name, values = parse(command)
+    return name, values, _slurm_tables(_given(_parser(name, COMMANDS[name]), command[1:])[0])
+
+
+def unparse(name: str, values: Mapping[str, Any]) -> list[str]:
+    """Words that give these values in any working folder, and without the run files."""
+    words = [name]
+    for option in COMMANDS[name].options:
+        if (value := values.get(option.key)) is None or value is False:
+            continue
+        prefix = f"{option.name}=" if option.name.startswith("-") else ""
+        for item in value if option.many else [value]:
+            words.append(option.name if item is True else prefix + _word(item))
+    return words
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(value)
+    return str(value.absolute() if isinstance(value, Path) else value)
+
+
+def _slurm_tables(files: Sequence[Path]) -> dict[str, Any]:
+    return {key: value for file in files for key, value in read_slurm_table(file).items()}
+
+
+def _parser(name: str, command: Command) -> Parser:
+    parser = Parser(f"remcmpi {name}", description=command.help, allow_abbrev=False)
+    for option in command.options:
         add_option(parser, option)
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="a TOML run file, with a key for each option"
     )
-    given = {
-        key: value
-        for key, value in vars(parser.parse_intermixed_args(words[1:])).items()
-        if value not in (None, [])
-    }
+    return parser
+
+
+def _given(parser: Parser, words: Sequence[str]) -> tuple[list[Path], dict[str, Any]]:
+    """The run files that the words name, and the other values that they give."""
+    parsed = vars(parser.parse_intermixed_args(words))
+    given = {key: value for key, value in parsed.items() if value not in (None, [])}
     inputs = given.pop("inputs", [])
     files = [
         *filter(None, [given.pop("config", None)]),
         *(path for path in inputs if path.suffix.lower() == ".toml"),
     ]
-    values: dict[str, Any] = {}
-    for file in files:
-        values |= read_run_file(file, options)
-    values |= given
     if inputs := [path for path in inputs if path not in files]:
-        values["inputs"] = inputs
-    for option in options:
-        if option.required and not values.get(option.key):
-            parser.error(f"{option.name if option.name.startswith('-') else option.metavar} is required")
-    return name, values
+        given["inputs"] = inputs
+    return files, given
 
 
 def add_option(parser: argparse.ArgumentParser, option: Option) -> None:
@@ -76,6 +130,6 @@ def _overview() -> Parser:
     parser = Parser("remcmpi", description="Bayesian inference of biomolecular structure from experiments.")
     parser.add_argument("--version", action="version", version=f"remcmpi {version('remcmpi')}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, command in COMMANDS.items():
+    for name, command in (COMMANDS | {"submit": SUBMIT}).items():
         commands.add_parser(name, help=command.help)
     return parser
