@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from remcmpi import InputError
-from remcmpi.store.folder import RunWriter
+from remcmpi import InputError, determine_structure
 from remcmpi_launch import submit as submitting
 from remcmpi_launch.main import main
 from remcmpi_launch.parsing import parse, unparse
@@ -74,13 +73,6 @@ def execute(script, act="0", **environment):
 
 def inner(words):
     return parse(words[words.index("remcmpi_launch") + 1 :])
-
-
-def stored_run(folder, **description):
-    status = {"ladders": 5, "betas": [1.0, 0.5], "attempts": [0] * 5, "sweep": 0, "sweeps": 0}
-    status |= {"warm": False, "ending": None}
-    description |= {"settings": {"seed": 1, "sweeps": None}, "first_status": status}
-    RunWriter.create(folder, "zarr", description, {}).close()
 
 
 def test_print_shows_every_option_and_submits_nothing(capsys):
@@ -224,7 +216,7 @@ def test_mistakes_show_before_the_queue(capsys, words, cause):
 
 
 def test_a_stored_run_goes_on_only_when_asked():
-    stored_run("out", structure={})
+    determine_structure(["noe.tbl", "peptide.fasta"], "out", seed=1, replicas=10, warmup=0, sweeps=1)
     with pytest.raises(InputError, match="already holds a run"):
         job_script(RUN)
     with pytest.raises(InputError, match="began with seed = 1"):
