@@ -62,9 +62,7 @@ def openmm_step(problem, points):
     """Microseconds, the best of two integrators and of five repeats."""
     times = []
     for integrator in openmm.VerletIntegrator(0.002), openmm.LangevinMiddleIntegrator(300, 1, 0.002):
-        context = openmm.Context(
-            openmm_system(problem, points), integrator, openmm.Platform.getPlatformByName("CPU")
-        )
+        context = openmm.Context(openmm_system(problem, points), integrator, openmm.Platform.getPlatformByName("CPU"))
         context.setPositions(points / 10)
         context.setVelocitiesToTemperature(300, 1)
         for _ in range(5):

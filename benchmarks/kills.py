@@ -43,7 +43,6 @@ with TemporaryDirectory() as name:
                 stages["sampling" if state["warm"] else "warm-up" if state["warmup_sweeps"] else "start"] += 1
                 same += same_samples(scratch / "whole", resume_structure(folder))
         common.target(
-            f"{store}: {same} of {KILLS} resumed to identical samples; killed in {json.dumps(stages)}",
-            same == KILLS,
+            f"{store}: {same} of {KILLS} resumed to identical samples; killed in {json.dumps(stages)}", same == KILLS
         )
 common.finish()

@@ -42,9 +42,7 @@ def rank_zero(posterior, replicas, store, folder, sweeps=3000):
     recorder.begin(ladders)
     deciding = recording = 0.0
     for sweep in range(sweeps):
-        ladders.board.reports[:, exchange.MISFITS :] = rng.normal(
-            [28, 140, 4, 0.1], [0.6, 14, 1, 0.01], (replicas, 4)
-        )
+        ladders.board.reports[:, exchange.MISFITS :] = rng.normal([28, 140, 4, 0.1], [0.6, 14, 1, 0.01], (replicas, 4))
         ladders.kept[...] = rng.uniform(-3, 3, ladders.kept.shape)
         start = time.perf_counter()
         exchange.decide(board.address, sweep)
@@ -52,10 +50,7 @@ def rank_zero(posterior, replicas, store, folder, sweeps=3000):
         recorder.add()
         if not recorder.room() or sweep == sweeps - 1:
             recorder.save(ladders, status, ladders.snapshot(["position", "pace"]), None)
-        deciding, recording = (
-            deciding + (middle - start) * (sweep > 0),
-            recording + time.perf_counter() - middle,
-        )
+        deciding, recording = (deciding + (middle - start) * (sweep > 0), recording + time.perf_counter() - middle)
     opening.close()
     return 1e6 * deciding / sweeps, 1e6 * recording / sweeps
 
@@ -78,7 +73,5 @@ with TemporaryDirectory() as name:
     for replicas in 12, 1000:
         for store in "zarr", "hdf5":
             costs = rank_zero(posterior, replicas, store, scratch / f"{store}{replicas}")
-            print(
-                f"rank 0, {replicas:4} replicas, {store}: decides in {costs[0]:.1f} us, stores in {costs[1]:.0f} us a sweep"
-            )
+            print(f"rank 0, {replicas:4} replicas, {store}: {costs[0]:.1f} us to decide, {costs[1]:.0f} us to store")
 common.finish()

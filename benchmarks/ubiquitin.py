@@ -16,17 +16,13 @@ from remcmpi.formats.coordinates import read_coordinates
 from remcmpi.structure.problem import DataOptions, read_problem
 
 common.need_ubiquitin()
-problem = read_problem(
-    [common.UBIQUITIN / "1D3Z.mr", common.UBIQUITIN / "1D3Z.pdb"], DataOptions(None, ("noe",), True)
-)
+problem = read_problem([common.UBIQUITIN / "1D3Z.mr", common.UBIQUITIN / "1D3Z.pdb"], DataOptions(None, ("noe",), True))
 (data,) = problem.datasets
 
 for seed in sys.argv[1:] or range(1, 6):
     with TemporaryDirectory() as folder:
         start = time.monotonic()
-        remcmpi(
-            "run", *common.PAPER_DATA, "--out", folder, "--seed", seed, "--time", "5m", ranks=2, timeout=400
-        )
+        remcmpi("run", *common.PAPER_DATA, "--out", folder, "--seed", seed, "--time", "5m", ranks=2, timeout=400)
         seconds = time.monotonic() - start
         summary = json.loads(remcmpi("summary", folder, "--json").stdout)
         remcmpi("export", folder, file := Path(folder, "ubq.pdb"), "--models", 50)
@@ -38,7 +34,7 @@ for seed in sys.argv[1:] or range(1, 6):
     megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     common.target(
         f"seed {seed}: {seconds:.0f} s, {megabytes:.0f} MB, {summary['gradients'] / 1e6:.1f}M gradients,"
-        f" {summary['replicas']} replicas, {len(summary['warmup_events'])} repeats of warm-up, {summary['sweeps']} sweeps;"
+        f" {summary['replicas']} replicas, {len(summary['warmup_events'])} repeats, {summary['sweeps']} sweeps;"
         f" RMSD {score['model_rmsd']}, spread {score['spread']}, {score['clashes_per_model']} clashes;"
         f" weight {weight:.1f}, n/chi2 {scaled:.1f} ({unscaled:.1f} unscaled)",
         summary["converged"]

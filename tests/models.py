@@ -79,10 +79,7 @@ class Regression:
         """Means on the rung of this power, and its log evidence; with a fixed weight if one is given."""
         axis = np.linspace(-6, 6, 1501)
         offset, slope = np.meshgrid(axis, axis)
-        log_density, values = (
-            stats.norm.logpdf(offset) + stats.norm.logpdf(slope),
-            {"offset": offset, "slope": slope},
-        )
+        log_density, values = (stats.norm.logpdf(offset) + stats.norm.logpdf(slope), {"offset": offset, "slope": slope})
         for name, (t, y) in self.data.items():
             chi2 = sum((yi - offset - slope * ti) ** 2 for ti, yi in zip(t, y, strict=True))
             half, b = beta * len(t) / 2, self.SMALLEST_ERROR**2
@@ -91,10 +88,7 @@ class Regression:
                 log_density += half * np.log(weight / (2 * np.pi)) - beta * weight * chi2 / 2
             else:
                 log_density += (
-                    np.log(b)
-                    + special.gammaln(1 + half)
-                    - (1 + half) * np.log(rate)
-                    - half * np.log(2 * np.pi)
+                    np.log(b) + special.gammaln(1 + half) - (1 + half) * np.log(rate) - half * np.log(2 * np.pi)
                 )
             values |= {f"weight {name}": (1 + half) / rate, f"chi2 {name}": chi2}
         total = special.logsumexp(log_density)

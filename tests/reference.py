@@ -63,7 +63,5 @@ class Reference:
 
 
 def chi2(x, data, log_scale=0.0):
-    predicted = [
-        (np.linalg.norm(x[p[:, 0]] - x[p[:, 1]], axis=1) ** -6.0).sum() ** (-1 / 6) for p in data.pairs
-    ]
+    predicted = [(np.linalg.norm(x[p[:, 0]] - x[p[:, 1]], axis=1) ** -6.0).sum() ** (-1 / 6) for p in data.pairs]
     return ((np.log(data.measured / predicted) - log_scale) ** 2).sum()

@@ -23,8 +23,6 @@ def export(folder: str | Path, file: str | Path, models: int | None = None) -> l
     ]
     for data in summary["datasets"]:
         scale = f", scale {data['scale']:.3f}" if "scale" in data else ""
-        remarks.append(
-            f"{data['name']}: {data['used']} restraints, weight {data['weight']['mean']:.3g}{scale}."
-        )
+        remarks.append(f"{data['name']}: {data['used']} restraints, weight {data['weight']['mean']:.3g}{scale}.")
     write_coordinates(Path(file), ensemble.molecule, points, remarks)
     return remarks

@@ -25,9 +25,7 @@ def summary(folder: str | Path) -> dict[str, Any]:
 
 def summarise_ensemble(ensemble: Ensemble) -> dict[str, Any]:
     figures, account = ensemble.summary(), ensemble.account
-    figures.update(
-        {name: account[name] for name in ("residues", "unused", "notes")}, ordered=None, spread=None
-    )
+    figures.update({name: account[name] for name in ("residues", "unused", "notes")}, ordered=None, spread=None)
     for entry, data in zip(figures["datasets"], account["datasets"], strict=True):
         entry.update(data)
     if not ensemble.sweeps:
@@ -53,9 +51,7 @@ def verdict(figures: dict[str, Any]) -> str:
 def _ranges(ensemble: Ensemble) -> str:
     """The ordered residues, such as "2-8, 12-71"."""
     spans = []
-    for ordered, group in groupby(
-        zip(ensemble.ordered, ensemble.molecule.residues, strict=True), lambda pair: pair[0]
-    ):
+    for ordered, group in groupby(zip(ensemble.ordered, ensemble.molecule.residues, strict=True), lambda pair: pair[0]):
         numbers = [residue.number for _, residue in group]
         if ordered:
             spans.append("-".join(map(str, dict.fromkeys([numbers[0], numbers[-1]]))))

@@ -68,7 +68,4 @@ def _sample(folder: Path, sample: Callable[[Any], object]) -> None:
 
 
 def _show(figures: dict[str, Any], lines: Callable[[dict[str, Any]], list[str]], json: bool = False) -> None:
-    print(
-        json_module.dumps(figures, indent=1) if json else "\n".join(map(printable, lines(figures))),
-        flush=True,
-    )
+    print(json_module.dumps(figures, indent=1) if json else "\n".join(map(printable, lines(figures))), flush=True)

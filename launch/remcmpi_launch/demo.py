@@ -27,11 +27,7 @@ _OUTPUTS = ("ensemble.pdb", "answer.pdb")
 
 def answer() -> tuple[str, Molecule, Points]:
     """The sequence, its molecule, and the coordinates (atoms, 3) that the NOEs come from."""
-    rows = [
-        line.split()
-        for line in files(__package__).joinpath("demo.txt").read_text().splitlines()
-        if line[0] != "#"
-    ]
+    rows = [line.split() for line in files(__package__).joinpath("demo.txt").read_text().splitlines() if line[0] != "#"]
     letters = "".join(row[0] for row in rows)
     molecule = build_molecule(from_letters(letters))
     torsions = np.radians([float(angle) for row in rows for angle in row[1:]])
@@ -49,9 +45,7 @@ def simulate_noes(molecule: Molecule, points: Points, rng: np.random.Generator) 
         distance = (np.linalg.norm(points[first][:, None] - points[second], axis=2) ** -6.0).sum() ** (-1 / 6)
         if distance < _CUTOFF and rng.random() < _OBSERVED:
             measured = distance * np.exp(NOISE * rng.normal())
-            lines.append(
-                f"assign {_selection(molecule, first)} {_selection(molecule, second)} {measured:.3f} 0.0 0.0"
-            )
+            lines.append(f"assign {_selection(molecule, first)} {_selection(molecule, second)} {measured:.3f} 0.0 0.0")
     return "\n".join(lines) + "\n"
 
 

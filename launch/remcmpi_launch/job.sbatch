@@ -37,7 +37,7 @@ while kill -0 "$step" 2>/dev/null; do
         kill -USR1 "$step" || true
         told=yes
     fi
-    # Compiling and annealing cannot be interrupted. Better the last checkpoint than a job that has timed out.
+    # Compiling, or one long annealing, cannot be interrupted. Better the last checkpoint than a job that has timed out.
     if [[ $warned_at && ! $overdue ]] && ((SECONDS - warned_at >= @grace)); then
         overdue=yes
         requeue

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from remcmpi.errors import InputError
-from remcmpi.sampler.launcher import OPEN_MPI, check_launcher, launched, usable_cores
+from remcmpi.sampler.launcher import OPEN_MPI, launched, usable_cores
 from remcmpi.sampler.ranks import mpi_library, world
 
 #: Tells rank 0, whose standard error is a pipe, the width of the terminal behind it.
@@ -33,29 +33,19 @@ def ranks_to_start(asked: int | None) -> int:
     """1 where this process is to do the work itself, alone or as a rank of an outer job."""
     if job := launched():
         if asked not in (None, job[0]):
-            raise InputError(
-                f"--ranks {asked} contradicts the {job[0]} ranks that were launched; leave it out"
-            )
+            raise InputError(f"--ranks {asked} contradicts the {job[0]} ranks that were launched; leave it out")
         return 1
     if asked is None:
-        return (
-            usable_cores() if usable_cores() > 1 and "PMIX_RANK" not in os.environ and find_mpiexec() else 1
-        )
+        return usable_cores() if usable_cores() > 1 and "PMIX_RANK" not in os.environ and find_mpiexec() else 1
     if asked > 1 and not mpi_library():
         raise InputError(f"--ranks {asked} needs an MPI library: load one, or install remcmpi's mpich extra")
     if asked > _MOST_RANKS_A_CORE * usable_cores() and not _in_allocation():
-        raise InputError(
-            f"--ranks {asked} is too many for {usable_cores()} cores; start a larger job with mpiexec"
-        )
+        raise InputError(f"--ranks {asked} is too many for {usable_cores()} cores; start a larger job with mpiexec")
     return asked
 
 
 def join() -> None:
     """Take this process's place in its job. Its signal handlers must be set already."""
-    if (launched() or (1, 0))[0] > 1:
-        os.environ.setdefault("MPI4PY_RC_FINALIZE", "1")  # though mpi4py is not the one to start MPI
-        if library := mpi_library():
-            check_launcher(*library)
     if world().root and STARTING in os.environ:  # world() returns only when all ranks have called it
         Path(os.environ[STARTING]).unlink(missing_ok=True)
 
@@ -111,11 +101,7 @@ def mpiexec_command(ranks: int) -> tuple[list[str], dict[str, str]]:
         words += ["--oversubscribe", "--bind-to", "none"]
         settings = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     if not _in_allocation():  # one machine needs no network
-        settings |= {
-            "OMPI_MCA_btl": "^tcp",
-            "OMPI_MCA_oob_tcp_if_include": "127.0.0.1/8",
-            "UCX_TLS": "self,sm",
-        }
+        settings |= {"OMPI_MCA_btl": "^tcp", "OMPI_MCA_oob_tcp_if_include": "127.0.0.1/8", "UCX_TLS": "self,sm"}
         settings |= {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"} if sys.platform == "linux" else {}
         words += [] if library[0] == OPEN_MPI else ["-launcher", "fork", "-hosts", "127.0.0.1"]
     return words, settings | os.environ

@@ -122,9 +122,7 @@ _JSON = Option("--json", None, "", "print JSON alone")
 _RANKS = Option("--ranks", count, "N", "MPI ranks to start (default: the cores that it may use)")
 _SEED = Option("--seed", whole, "N", "default: a random one, which the run records")
 _DATA = (
-    Option(
-        "inputs", Path, "INPUT", "XPLOR/CNS restraint files, or a .toml run file", many=True, required=True
-    ),
+    Option("inputs", Path, "INPUT", "XPLOR/CNS restraint files, or a .toml run file", many=True, required=True),
     Option("--sequence", Path, "FILE", "FASTA, PDB or mmCIF; coordinates are not used"),
     Option("--use", kinds, "KINDS", "the kinds of data to use, of noe,hbond (default: both)"),
     Option("--unambiguous", None, "", "drop distances in which a selection spans several residues"),
@@ -146,11 +144,7 @@ COMMANDS = {
     ),
     "check": Command(
         "read the inputs, and say what would be used",
-        (
-            *_DATA,
-            Option("--structure", Path, "FILE", "give each data set's n/chi2 on this file's first model"),
-            _JSON,
-        ),
+        (*_DATA, Option("--structure", Path, "FILE", "give each data set's n/chi2 on this file's first model"), _JSON),
     ),
     "run": Command(
         "sample the posterior of a structure and of its data's weights",
@@ -162,9 +156,7 @@ COMMANDS = {
             Option("--replicas", count, "N", "of all ladders together; switches their growth off"),
             Option("--ladders", count, "N", "independent ladders, at least 4"),
             Option("--warmup", whole, "N", "sweeps in a round of warm-up; switches growth off"),
-            Option(
-                "--hottest", number, "BETA", "the likelihood's power on the last rung; 0 gives the evidence"
-            ),
+            Option("--hottest", number, "BETA", "the likelihood's power on the last rung; 0 gives the evidence"),
             Option(
                 "--weights",
                 weight,

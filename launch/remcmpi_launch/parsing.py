@@ -82,9 +82,7 @@ def _parser(name: str, command: Command) -> Parser:
     parser = Parser(f"remcmpi {name}", description=command.help, allow_abbrev=False)
     for option in command.options:
         add_option(parser, option)
-    parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="a TOML run file, with a key for each option"
-    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML run file, with a key for each option")
     return parser
 
 
@@ -93,10 +91,7 @@ def _given(parser: Parser, words: Sequence[str]) -> tuple[list[Path], dict[str, 
     parsed = vars(parser.parse_intermixed_args(words))
     given = {key: value for key, value in parsed.items() if value not in (None, [])}
     inputs = given.pop("inputs", [])
-    files = [
-        *filter(None, [given.pop("config", None)]),
-        *(path for path in inputs if path.suffix.lower() == ".toml"),
-    ]
+    files = [*filter(None, [given.pop("config", None)]), *(path for path in inputs if path.suffix.lower() == ".toml")]
     if inputs := [path for path in inputs if path not in files]:
         given["inputs"] = inputs
     return files, given

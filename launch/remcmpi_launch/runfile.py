@@ -54,9 +54,7 @@ def _values(
     for name, value in table.items():
         key, line_number = name.replace("-", "_"), _line_of(name, text, first_line)
         if key not in known:
-            guess = "".join(
-                f"; did you mean {near}?" for near in difflib.get_close_matches(key.lower(), known, 1)
-            )
+            guess = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(key.lower(), known, 1))
             raise InputError(f"unknown option {name!r}{guess}", path, line_number)
         try:
             if key in ours:

@@ -123,22 +123,19 @@ def _sampling_lines(summary: Figures) -> list[str]:
     lines = [
         f"{summary['sweeps']} sweeps after {summary['warmup_sweeps']} of warm-up, with seed {summary['seed']}:"
         f" {summary['gradients']:,} gradients in {duration(summary['seconds'])}.",
-        f"{summary['ladders']} ladders of {rungs} rung{'s' * (rungs > 1)}, down to a power of {summary['betas'][-1]:.3g}:"
+        f"{summary['ladders']} ladders of {rungs} rung{'s' * (rungs > 1)},"
+        f" down to a power of {summary['betas'][-1]:.3g}:"
         f" communication barrier {summary['barrier']:.2f}, {summary['round_trips']} round trips.",
         *(f"In warm-up, {event}." for event in summary["warmup_events"]),
     ]
     if evidence := summary["log_evidence"]:
-        lines.append(
-            f"Log evidence: {_number(evidence['value'], '.2f')} +- {_number(evidence['error'], '.2f')}"
-        )
+        lines.append(f"Log evidence: {_number(evidence['value'], '.2f')} +- {_number(evidence['error'], '.2f')}")
     return lines
 
 
 def _unused_lines(account: Figures) -> list[str]:
     lines = [
-        f"  {d['source']}: {n:,} of {d['name']} ({why})"
-        for d in account["datasets"]
-        for why, n in d["dropped"].items()
+        f"  {d['source']}: {n:,} of {d['name']} ({why})" for d in account["datasets"] for why, n in d["dropped"].items()
     ]
     lines += [f"  {u['source']}: {u['count']:,} {u['what']} ({u['why']})" for u in account["unused"]]
     return ["", "Not used:", *lines] if lines else []
@@ -151,6 +148,4 @@ def _number(value: float | None, form: str) -> str:
 def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
-    ]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells]

@@ -52,19 +52,13 @@ def is_cached(function: Callable[..., Any]) -> bool:
 def cache_folder() -> Path:
     """Under NUMBA_CACHE_DIR or the user's cache, or else temporary."""
     package = Path(__file__).parents[1]
-    processor = (
-        numba.config.CPU_NAME,
-        numba.config.CPU_FEATURES,
-        llvmlite.binding.get_host_cpu_features().flatten(),
-    )
+    processor = (numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvmlite.binding.get_host_cpu_features().flatten())
     digest = hashlib.sha256(repr((numba.__version__, processor)).encode())
     for source in sorted(package.rglob("*.py")):
         text = source.read_bytes()
         if b"remcmpi.compiled" in text or source.parent.name == "compiled":
             digest.update(text)
-    folder = (
-        Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "remcmpi" / digest.hexdigest()[:16]
-    )
+    folder = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "remcmpi" / digest.hexdigest()[:16]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):

@@ -36,12 +36,12 @@ Pointer = Any  # to float64, inside a kernel
 class Packed:
     """A NamedTuple of arrays and numbers, laid out so that `unpacker` can read it from `address`.
 
-    The arrays are shared, not copied.
+    The arrays are shared, not copied. A plain tuple needs its numba type as `kind`.
     """
 
-    def __init__(self, record: Any) -> None:
+    def __init__(self, record: Any, kind: Any = None) -> None:
         self.record = record
-        self._words = np.array(_words(record, _numba_type(type(record))), np.int64)
+        self._words = np.array(_words(record, _numba_type(type(record) if kind is None else kind)), np.int64)
         self.address = self._words.ctypes.data
 
 
@@ -54,11 +54,12 @@ class Kernel:
 
     function: Callable[..., float]
     record: Any = None
+    kind: Any = None
     _packed: Packed | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         if self.record is not None:
-            object.__setattr__(self, "_packed", Packed(self.record))
+            object.__setattr__(self, "_packed", Packed(self.record, self.kind))
 
     def __call__(self, x: Doubles, gradient: Doubles, extra: Doubles) -> float:
         function, context = self.addresses()
@@ -97,7 +98,7 @@ def view(_: Any, pointer: Any, size: Any) -> Any:
     return kind(pointer, types.intp), lower
 
 
-def unpacker(record_class: type) -> Any:
+def unpacker(record_class: Any) -> Any:
     """A numba function that turns the address of a `Packed` record back into the record."""
     kind = _numba_type(record_class)
 
@@ -110,6 +111,8 @@ def unpacker(record_class: type) -> Any:
 
 
 def _numba_type(hint: Any) -> Any:
+    if isinstance(hint, types.Type):
+        return hint
     if hint in (int, float):
         return types.int64 if hint is int else types.float64
     if hasattr(hint, "__metadata__"):
@@ -139,7 +142,7 @@ def _emit_value(target: Any, builder: Any, kind: Any, words: Any) -> Any:
 def _emit_array(target: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
     array = target.make_array(kind)(target, builder)
     data = builder.inttoptr(address, array.data.type)
-    strides = [cgutils.intp_t(kind.dtype.bitwidth // 8)]
+    strides = [cgutils.intp_t(target.get_abi_sizeof(target.get_data_type(kind.dtype)))]
     for extent in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], extent))
     populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)

@@ -66,9 +66,7 @@ def _splat(builder: Any, value: Any, lanes: int) -> Any:
 def _llvm(builder: Any, name: str, *args: Any) -> Any:
     kind = args[0].type
     full_name = f"llvm.{name}.v{kind.count}f32"
-    function = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(kind, [kind] * len(args)), full_name
-    )
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * len(args)), full_name)
     return builder.call(function, args)
 
 
@@ -78,9 +76,7 @@ def _lanewise(emit: Callable[..., Any], operands: Sequence[Any], result: Any = N
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         spread = [
-            arg
-            if kind == vector
-            else _splat(builder, context.cast(builder, arg, kind, types.float32), vector.lanes)
+            arg if kind == vector else _splat(builder, context.cast(builder, arg, kind, types.float32), vector.lanes)
             for arg, kind in zip(args, signature.args, strict=True)
         ]
         return emit(builder, *spread)
@@ -173,9 +169,7 @@ def _reduction(emit: Callable[..., Any]) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         v = args[0]
         while (half := v.type.count // 2) > 0:
-            v = emit(
-                builder, _shuffle(builder, v, v, range(half)), _shuffle(builder, v, v, range(half, 2 * half))
-            )
+            v = emit(builder, _shuffle(builder, v, v, range(half)), _shuffle(builder, v, v, range(half, 2 * half)))
         return builder.extract_element(v, _I32(0))
 
     return intrinsic(lambda _, vector: (types.float32(vector), lower))
@@ -187,9 +181,7 @@ highest, lowest = _reduction(_emit_maximum), _reduction(_emit_minimum)
 
 def _emit_exponent(builder: Any, v: Any) -> Any:
     integers = ir.VectorType(_I32, v.type.count)
-    shifted = builder.sub(
-        builder.bitcast(v, integers), ir.Constant(integers, 0x3F3504F3)
-    )  # the bits of sqrt(1/2)
+    shifted = builder.sub(builder.bitcast(v, integers), ir.Constant(integers, 0x3F3504F3))  # the bits of sqrt(1/2)
     return builder.ashr(shifted, ir.Constant(integers, 23))
 
 

@@ -47,9 +47,7 @@ def read_sequence(text: Text) -> tuple[Residue, ...]:
     else:
         _refuse_gaps(observed, text)
         names, numbers = [residue.name for residue in observed], [_number(residue) for residue in observed]
-    return tuple(
-        Residue(label.split("/")[0] or "A", *residue) for residue in zip(numbers, names, strict=True)
-    )
+    return tuple(Residue(label.split("/")[0] or "A", *residue) for residue in zip(numbers, names, strict=True))
 
 
 def read_coordinates(path: Path, molecule: Molecule) -> NDArray[np.float64]:
@@ -129,17 +127,13 @@ def _refuse_unknown(names: Sequence[str], text: Text) -> None:
 
 
 def _several_chains(structure: gemmi.Structure, chains: _Chains, text: Text) -> InputError:
-    labels = (
-        list(chains) if len(chains) > 1 else [each.name for each in structure.entities if each.full_sequence]
-    )
+    labels = list(chains) if len(chains) > 1 else [each.name for each in structure.entities if each.full_sequence]
     listed = ", ".join(label.strip("/") for label in labels)
     cause = f"holds the chains {listed}; several chains are not supported yet"
     if len(chains) == 1:
         return _error_at(text, cause, rf".{{5}}{re.escape(labels[1])} ")
     chain, _, segid = labels[1].partition("/")
-    return _error_at(
-        text, cause, rf".*\s{re.escape(segid)}\b" if segid else rf".*[A-Z]{{3}} {re.escape(chain)}[ \d-]"
-    )
+    return _error_at(text, cause, rf".*\s{re.escape(segid)}\b" if segid else rf".*[A-Z]{{3}} {re.escape(chain)}[ \d-]")
 
 
 def _refuse_disorder(observed: Sequence[gemmi.Residue], text: Text) -> None:
@@ -195,13 +189,9 @@ def _positions(names: Sequence[str], observed: Sequence[gemmi.Residue], text: Te
             yield position
 
 
-def _matching_residues(
-    model: gemmi.Model, molecule: Molecule, text: Text
-) -> Iterator[tuple[int, gemmi.Residue]]:
+def _matching_residues(model: gemmi.Model, molecule: Molecule, text: Text) -> Iterator[tuple[int, gemmi.Residue]]:
     """The model's residues with their index in the molecule. One chain matches whatever it is called."""
-    chains = {
-        label: chain for label, chain in _chains(model).items() if any(r.name in _STANDARD for r in chain)
-    }
+    chains = {label: chain for label, chain in _chains(model).items() if any(r.name in _STANDARD for r in chain)}
     single = len({residue.chain for residue in molecule.residues}) == 1
     for name, members in groupby(enumerate(molecule.residues), key=lambda member: member[1].chain):
         labels = [label for label in chains if name in label.split("/")] or (list(chains) if single else [])
@@ -211,9 +201,7 @@ def _matching_residues(
                 continue
             # Other names are variants, such as MSE or CYX, whose common atoms still serve.
             if residue.name != expected.name and residue.name in _STANDARD:
-                cause = (
-                    f"residue {expected.number} is {residue.name} here, but {expected.name} in the sequence"
-                )
+                cause = f"residue {expected.number} is {residue.name} here, but {expected.name} in the sequence"
                 raise _residue_error(text, cause, residue)
             yield index, residue
 

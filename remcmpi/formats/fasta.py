@@ -18,9 +18,7 @@ def read_fasta(text: Text) -> tuple[Residue, ...]:
     """
     headers = list(re.finditer(r"^[ \t]*>", text.content, re.MULTILINE))
     if len(headers) > 1:
-        raise text.error(
-            "a second sequence starts here; several chains are not supported yet", headers[1].start()
-        )
+        raise text.error("a second sequence starts here; several chains are not supported yet", headers[1].start())
     if headers and _blank_notes(text.content[: headers[0].start()]).strip():
         raise text.error("a FASTA file must start with its '>' line", 0)
     body = Text(text.path, re.sub(r"\*\s*\Z", "", _blank_notes(text.content)))  # a final * is the stop codon
@@ -47,9 +45,7 @@ def _three_letter_names(body: Text, bare: bool) -> list[str]:
         return []
     for word, name in zip(words, names, strict=True):
         if name not in _NAMES:
-            raise body.error(
-                f"residue {word[0][:20]!r} is not one of the 20 standard amino acids", word.start()
-            )
+            raise body.error(f"residue {word[0][:20]!r} is not one of the 20 standard amino acids", word.start())
     return names
 
 

@@ -62,11 +62,7 @@ def _build_model(molecule: Molecule, points: NDArray[np.floating], number: int) 
         chain = model.add_chain(gemmi.Chain(name))
         for position, (index, source) in enumerate(members, 1):
             residue = gemmi.Residue()
-            residue.name, residue.seqid, residue.label_seq = (
-                source.name,
-                gemmi.SeqId(source.number, " "),
-                position,
-            )
+            residue.name, residue.seqid, residue.label_seq = (source.name, gemmi.SeqId(source.number, " "), position)
             residue.subchain, residue.entity_type, residue.het_flag = name, gemmi.EntityType.Polymer, "A"
             atoms = np.flatnonzero(present & (molecule.residue_index == index)).tolist()
             for atom in sorted(atoms, key=lambda atom: _pdb_order(str(molecule.names[atom]))):
@@ -78,11 +74,7 @@ def _build_model(molecule: Molecule, points: NDArray[np.floating], number: int) 
 def _pdb_order(name: str) -> tuple[bool, int, str]:
     """The backbone, the side chain outward, then the hydrogens likewise."""
     backbone = ("N", "CA", "C", "O")
-    return (
-        name[0] == "H",
-        backbone.index(name) - 4 if name in backbone else "123ABGDEZHX".find(name[1:2]),
-        name[2:],
-    )
+    return (name[0] == "H", backbone.index(name) - 4 if name in backbone else "123ABGDEZHX".find(name[1:2]), name[2:])
 
 
 def _build_atom(name: str, element: str, point: NDArray[np.floating]) -> gemmi.Atom:

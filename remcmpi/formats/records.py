@@ -19,9 +19,7 @@ class Restraint(NamedTuple):
 
     kind: Kind
     line: int
-    alternatives: tuple[
-        tuple[Selection, ...], ...
-    ]  # possible assignments; a distance has two selections each
+    alternatives: tuple[tuple[Selection, ...], ...]  # possible assignments; a distance has two selections each
     numbers: tuple[float, ...]  # in the file's order and units
     fields: Mapping[str, float]  # named extras, by their first four letters: "weig", "volu", "ppm1"
 

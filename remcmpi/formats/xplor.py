@@ -70,9 +70,7 @@ def read_xplor(text: Text) -> RestraintFile:
         ("included files", "@ is not followed; give each file as an input"): included,
         ("lines", "prose or program settings"): len(prose) - included,
     }
-    return RestraintFile(
-        text.path, tuple(restraints), {key: count for key, count in skipped.items() if count}
-    )
+    return RestraintFile(text.path, tuple(restraints), {key: count for key, count in skipped.items() if count})
 
 
 def _blank_comments(text: Text) -> tuple[Text, int]:
@@ -103,9 +101,7 @@ def _closing_braces(content: str) -> dict[int, int]:
 
 def _prose_lines(code: Text, start: int, end: int) -> list[str]:
     if stray := _STRAY.search(code.content, start, end):
-        raise code.error(
-            "these selections belong to no statement: is 'assign' missing or misspelt?", stray.start()
-        )
+        raise code.error("these selections belong to no statement: is 'assign' missing or misspelt?", stray.start())
     return [line for line in map(str.strip, code.content[start:end].split("\n")) if line]
 
 

@@ -21,9 +21,7 @@ def axes(start: Points, end: Points, toward: Points) -> Points:
     return np.stack([x, y, z], axis=-2)
 
 
-def place(
-    parent: Points, second: Points, third: Points, length: float, angle: float, dihedral: float
-) -> Points:
+def place(parent: Points, second: Points, third: Points, length: float, angle: float, dihedral: float) -> Points:
     """The point bonded to `parent`, at `angle` to `second` and `dihedral` to `third`."""
     bend, twist = np.radians(angle), np.radians(dihedral)
     direction = np.array([np.sin(bend) * np.cos(twist), np.sin(bend) * np.sin(twist), -np.cos(bend)])
@@ -36,9 +34,7 @@ def dihedral(a: Points, b: Points, c: Points, d: Points) -> Points:
     return np.arctan2(local[..., 1], local[..., 0])
 
 
-def place_hydrogens(
-    element: str, centre: Points, neighbours: Points, beyond: Points, count: int
-) -> list[Points]:
+def place_hydrogens(element: str, centre: Points, neighbours: Points, beyond: Points, count: int) -> list[Points]:
     """The hydrogens on a heavy atom, in the order of their IUPAC numbers.
 
     `neighbours` (k, 3) are its heavy neighbours, the one nearest the N-terminus first.

@@ -49,9 +49,7 @@ def guess_convention(atoms: Iterable[tuple[str, str]]) -> Convention:
     >>> guess_convention([("SER", "HN"), ("SER", "HB3"), ("ALA", "HB1")]).name
     'IUPAC'
     """
-    votes = Counter(
-        name[-1] if name[:-1] in _METHYLENES.get(residue, ()) else name for residue, name in atoms
-    )
+    votes = Counter(name[-1] if name[:-1] in _METHYLENES.get(residue, ()) else name for residue, name in atoms)
     return Convention.IUPAC if (votes["3"], votes["H"]) > (votes["1"], votes["HN"]) else Convention.XPLOR
 
 

@@ -128,9 +128,7 @@ def _measure_blocks(search: Search, positions: Singles) -> None:
 @helper
 def _extent(search: Search, axis: int, block: int) -> tuple[float, float]:
     stride = len(search.boxes) // 6
-    return search.boxes[np.uint64(axis * stride + block)], search.boxes[
-        np.uint64((axis + 3) * stride + block)
-    ]
+    return search.boxes[np.uint64(axis * stride + block)], search.boxes[np.uint64((axis + 3) * stride + block)]
 
 
 @helper
@@ -161,23 +159,12 @@ def _find_tiles(search: Search) -> int:
         if count + LANES * near > len(search.tile_atom):
             return -1
         at = LANES * own
-        x, y, z, radii = (
-            load16(search.x, at),
-            load16(search.y, at),
-            load16(search.z, at),
-            load16(search.radii, at),
-        )
+        x, y, z, radii = (load16(search.x, at), load16(search.y, at), load16(search.z, at), load16(search.radii, at))
         for k in range(near):
             block = np.int64(search.near[k])
-            dx, dy, dz = (
-                _outside(search, 0, block, x),
-                _outside(search, 1, block, y),
-                _outside(search, 2, block, z),
-            )
+            dx, dy, dz = (_outside(search, 0, block, x), _outside(search, 1, block, y), _outside(search, 2, block, z))
             repeat_index(search.tile_block, count, LANES * block)
-            count = append_lanes(
-                search.tile_atom, count, below(fma(dx, dx, fma(dy, dy, dz * dz)), radii * radii), at
-            )
+            count = append_lanes(search.tile_atom, count, below(fma(dx, dx, fma(dy, dy, dz * dz)), radii * radii), at)
     return count
 
 

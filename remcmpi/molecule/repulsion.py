@@ -148,9 +148,7 @@ def _soft_and_core(context: int, x: Pointer, gradient: Pointer, tempering: Point
         energy, slopes = _quartic(squared, load16(contacts, k))
         in_core, share = _core_part(energy)
         soft, core = soft + (energy - in_core), core + in_core
-        push(
-            atoms.gradient, pairs, k, separations, slopes * fma(share, core_factor - soft_factor, soft_factor)
-        )
+        push(atoms.gradient, pairs, k, separations, slopes * fma(share, core_factor - soft_factor, soft_factor))
     results[0] = 2 * total(core)
     return 2 * total(soft) if count >= 0 else np.inf
 

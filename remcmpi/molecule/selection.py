@@ -169,9 +169,7 @@ class Selector:
         match selection:
             case Range(low, high) if not any(low <= residue.number <= high for residue in residues):
                 numbers = low if low == high else f"from {low} to {high}"
-                return (
-                    f"there is no residue {numbers}: the sequence runs from {residues[0]} to {residues[-1]}"
-                )
+                return f"there is no residue {numbers}: the sequence runs from {residues[0]} to {residues[-1]}"
             case Match("name", pattern) if len(among) == 1 and not self._called(pattern, first):
                 return f"{place} has no atom {pattern}; its atoms are {' '.join(self._spellings(first).own)}"
             case Match("segid", pattern):

@@ -155,9 +155,7 @@ def _add_residue(parts: _Parts, index: int, name: str, rows: list[Placement], fi
             bonded.reverse()  # its protons are numbered along the side chain, not from N
         beyond = "C" if row.name == "N" else row.second
         neighbours = np.array([points[atom] for atom in bonded])
-        placed = place_hydrogens(
-            row.name[0], points[row.name], neighbours, points[beyond], len(row.hydrogens)
-        )
+        placed = place_hydrogens(row.name[0], points[row.name], neighbours, points[beyond], len(row.hydrogens))
         for hydrogen, point in zip(row.hydrogens, placed, strict=True):
             parts.points[key(hydrogen)] = point
             parts.parents[key(hydrogen)] = key(row.name)

@@ -62,17 +62,13 @@ def bundle(pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64], far
     )
 
 
-def kernel(
-    atoms: Atoms, pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64], scale: int
-) -> Kernel:
+def kernel(atoms: Atoms, pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64], scale: int) -> Kernel:
     """Gives chi2. `scale` is the index of log(scale) among the parameters, or -1 for a scale of one."""
     bundles = bundle(pairs, measured, far=len(atoms.positions) // 4 - 1)
     return Kernel(_misfit, DistanceTerm(atoms, bundles, scale, aligned(np.zeros(len(bundles.present)))))
 
 
-def chi2(
-    points: NDArray[np.floating], pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64]
-) -> float:
+def chi2(points: NDArray[np.floating], pairs: Sequence[NDArray[np.intp]], measured: NDArray[np.float64]) -> float:
     """The unscaled misfit of given coordinates (atoms, 3)."""
     term = kernel(atoms_at(points), pairs, measured, scale=-1)
     return term(np.zeros(1), np.zeros(1), np.zeros(4))

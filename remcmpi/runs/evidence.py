@@ -21,9 +21,7 @@ def log_evidence(terms: Terms, betas: Sequence[float], batches: Iterable[Array])
 
     The error is a jackknife's, over the batches of every ladder or over whole ladders, whichever is larger.
     """
-    sums = np.array(
-        [_bridge_sums(terms, betas, misfits) for misfits in batches]
-    )  # (batches, 2, pairs, ladders)
+    sums = np.array([_bridge_sums(terms, betas, misfits) for misfits in batches])  # (batches, 2, pairs, ladders)
     by_batch = np.moveaxis(sums, 0, -1).reshape(*sums.shape[1:3], -1)
     error = max(_jackknife(by_batch), _jackknife(logsumexp(sums, 0)))
     return Estimate(float(_log_ratio(logsumexp(by_batch, -1))), error)

@@ -59,15 +59,11 @@ class Opening:
                     f"this run began with {name} = {stored[name]}, and cannot go on with {value}", self.out
                 )
         if given.get("sweeps", reader.length) < reader.length:
-            raise InputError(
-                f"this run already has {reader.length} sweeps, and sweeps counts them all", self.out
-            )
+            raise InputError(f"this run already has {reader.length} sweeps, and sweeps counts them all", self.out)
         if "ess" in given:
             stored = stored | {"sweeps": None}
         self.checkpoint.update(reader.checkpoint() or {})
-        return Settings(**stored | given), Status(
-            **reader.progress.get("status", reader.description["first_status"])
-        )
+        return Settings(**stored | given), Status(**reader.progress.get("status", reader.description["first_status"]))
 
     def enter(self, posterior: Posterior, settings: Settings, status: Status) -> Status:
         """Write down a new run, or make sure that a stored one is of this posterior."""
@@ -78,11 +74,7 @@ class Opening:
                 )
             self._writer.describe({"settings": asdict(settings)})
             return status
-        description = {
-            "model": _describe(posterior),
-            "settings": asdict(settings),
-            "first_status": asdict(status),
-        }
+        description = {"model": _describe(posterior), "settings": asdict(settings), "first_status": asdict(status)}
         description.update(self.provenance.description)
         if self.out is None:
             self._writer = MemoryRun(description)

@@ -44,9 +44,7 @@ class Recorder:
         columns = {name: Column(DIMENSIONS[name], v.shape[1:], v.dtype.name) for name, v in empty.items()}
         datasets = [dataset.name for dataset in posterior.model.datasets]
         self.store.begin(
-            Layout(
-                columns, {"parameter": posterior.labels, "dataset": datasets, "term": posterior.term_names}
-            )
+            Layout(columns, {"parameter": posterior.labels, "dataset": datasets, "term": posterior.term_names})
         )
         self._trace = Trace(ladders, _BUFFERED_CHUNKS * self.store.chunk_rows)
         self._plan_commit()
@@ -87,19 +85,13 @@ class Recorder:
         return cold_draws(self._posterior, *columns)
 
     def show(self, ladders: Ladders, status: Status, round_length: int) -> None:
-        if self.progress is None or (
-            time.monotonic() < self._show_at and not (status.ending or status.unstarted)
-        ):
+        if self.progress is None or (time.monotonic() < self._show_at and not (status.ending or status.unstarted)):
             return
         self._show_at = time.monotonic() + _SHOW_SECONDS
         weights = ladders.board.orders[:: len(ladders.betas), WEIGHTS:].mean(0)
-        named = {
-            dataset.name: float(weights[k]) for k, dataset in enumerate(ladders.posterior.model.datasets)
-        }
+        named = {dataset.name: float(weights[k]) for k, dataset in enumerate(ladders.posterior.model.datasets)}
         done, goal = (
-            (status.sweeps, self.settings.sweeps)
-            if status.warm
-            else (status.sweep - status.round_start, round_length)
+            (status.sweeps, self.settings.sweeps) if status.warm else (status.sweep - status.round_start, round_length)
         )
         self.progress(Progress(status, done, goal, named))
 

@@ -52,9 +52,7 @@ class Result:
         self.sweeps: int = self.store.length
         self.datasets: list[str] = description["model"]["datasets"]
         self._sizes: dict[str, int | None] = description["model"]["parameters"]
-        self._terms = Terms(
-            **{name: np.array(values) for name, values in description["model"]["terms"].items()}
-        )
+        self._terms = Terms(**{name: np.array(values) for name, values in description["model"]["terms"].items()})
 
     def __getitem__(self, name: str) -> Array:
         return np.swapaxes(self.read("position")[:, :, self.columns[name]], 0, 1)
@@ -66,8 +64,7 @@ class Result:
     def require_samples(self) -> None:
         if not self.sweeps:
             raise InputError(
-                "the run has no samples yet: it has not finished warming up",
-                getattr(self.store, "folder", None),
+                "the run has no samples yet: it has not finished warming up", getattr(self.store, "folder", None)
             )
 
     def read(self, column: str, start: int = 0, stop: int | None = None, step: int = 1) -> Array:
@@ -78,20 +75,14 @@ class Result:
     @cached_property
     def draws(self) -> Draws:
         """From rung 0, thinned if the run is long."""
-        position, weight, density = (
-            self.read(name, step=self._step) for name in ("position", "weight", "log_density")
-        )
+        position, weight, density = (self.read(name, step=self._step) for name in ("position", "weight", "log_density"))
         periods = np.array(self.store.description["model"]["periods"])
         return Draws(position, weight[:, :, 0], density[:, :, 0], self.datasets, periods)
 
     @cached_property
     def checks(self) -> list[Check]:
         """The tests for convergence, as the run itself applies them."""
-        return (
-            judge(self.draws, Limits(RHAT, self.settings.ess), self._judge)
-            if self.sweeps >= FEWEST_DRAWS
-            else []
-        )
+        return judge(self.draws, Limits(RHAT, self.settings.ess), self._judge) if self.sweeps >= FEWEST_DRAWS else []
 
     @property
     def converged(self) -> bool:
@@ -168,8 +159,7 @@ class Result:
 
         posterior = self.to_xarray().load()
         stats = xarray.Dataset(
-            {"lp": (("chain", "draw"), self.read("log_density")[:, :, 0].T)},
-            posterior[["chain", "draw"]].coords,
+            {"lp": (("chain", "draw"), self.read("log_density")[:, :, 0].T)}, posterior[["chain", "draw"]].coords
         )
         tree = xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
         return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
@@ -195,19 +185,10 @@ class Result:
             values, chi2 = self.draws.weights[..., k], self.read("misfit", step=self._step)[:, :, 0, k].mean()
             (rhat,), (ess,) = diagnose(values[..., None])
             low, high = np.quantile(values, [0.05, 0.95])
-            share = (
-                terms.rate[k] / (terms.rate[k] + chi2 / 2),
-                terms.shape[k] / (terms.shape[k] + terms.size[k] / 2),
-            )
+            share = (terms.rate[k] / (terms.rate[k] + chi2 / 2), terms.shape[k] / (terms.shape[k] + terms.size[k] / 2))
             by_prior = bool(max(share) > _PRIOR_SHARE and not terms.fixed[k])
             weight.update(
-                mean=values.mean(),
-                sd=values.std(),
-                low=low,
-                high=high,
-                rhat=rhat,
-                ess=ess,
-                set_by_prior=by_prior,
+                mean=values.mean(), sd=values.std(), low=low, high=high, rhat=rhat, ess=ess, set_by_prior=by_prior
             )
         return {
             "name": self.datasets[k],

@@ -45,7 +45,7 @@ def thinning(draws: int, ladders: int, ess: float = 0) -> int:
     return max(1, -(-draws // max(100, int(max(8000, 8 * ess)) // ladders)))
 
 
-def diagnose(values: Array) -> tuple[Array, Array]:
+def diagnose(values: Array, with_ess: bool = True) -> tuple[Array, Array]:
     """Rank-normalised split R-hat and bulk ESS (k,) of values (draws, ladders, k). A constant gives NaN."""
     from arviz_stats.base import array_stats
 
@@ -54,10 +54,8 @@ def diagnose(values: Array) -> tuple[Array, Array]:
     if varies.any():
         chains = np.ascontiguousarray(values[..., varies].T)
         with np.errstate(all="ignore"):
-            rhat[varies], ess[varies] = (
-                array_stats.rhat(chains, method="rank"),
-                array_stats.ess(chains, method="bulk"),
-            )
+            rhat[varies] = array_stats.rhat(chains, method="rank")
+            ess[varies] = array_stats.ess(chains, method="bulk") if with_ess else np.inf
     return rhat, ess
 
 
@@ -72,7 +70,7 @@ def unwrap(values: Array, periods: Array) -> Array:
 
 def check_group(name: str, values: Array, limits: Limits, share: float = 1.0) -> Check:
     """At least `share` of the quantities (draws, ladders, k) must meet both limits."""
-    rhat, ess = diagnose(values)
+    rhat, ess = diagnose(values, with_ess=limits.ess > 0)
     needed = int(np.ceil(share * len(rhat) - 1e-9))
     passed = np.sum((rhat <= limits.rhat) & (ess >= limits.ess)) >= needed
     return Check(name, float(np.sort(rhat)[needed - 1]), float(-np.sort(-ess)[needed - 1]), bool(passed))

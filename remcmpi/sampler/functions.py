@@ -2,7 +2,8 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import numba
 import numpy as np
@@ -13,6 +14,9 @@ from remcmpi.errors import InputError
 from remcmpi.sampler.tempering import slope
 
 _CHECKED = 50  # of a derivative's elements, at most
+
+#: (x, args) -> the misfit, and a vector and a number whose product is its gradient
+_Misfit = Callable[[Doubles, tuple[Any, ...]], tuple[float, Doubles, float]]
 
 
 class UserFunction:
@@ -25,36 +29,47 @@ class UserFunction:
     def __init__(
         self, name: str, function: Callable[..., Any], args: tuple[Any, ...], residuals: bool, x: Doubles
     ) -> None:
-        self.name, self.function, self.args, self.residuals = name, function, args, residuals
-        first = function(x.copy(), *args)
+        compiled = is_jitted(function)
+        self.name, self.function, self.residuals = name, function, residuals
+        self.args = tuple(_packable(name, arg) for arg in args) if compiled else args
+        with np.errstate(all="ignore"):
+            first = function(x.copy(), *self.args)
         self.has_derivative = isinstance(first, tuple)
         self.size = self._check_shapes(first, len(x))
-        self._failure = _Failure(np.zeros(len(x) + 1))
-        self.kernel = self._compile(len(x))
+        self._misfit = _misfit_of(function, residuals, self.has_derivative, lambda plain: plain)
+        self._failure = np.zeros(len(x) + 1)  # a flag, then x
+        record = np.zeros(len(x)), self._failure, self.args
+        if compiled:
+            kind = numba.typeof(record)
+            # Held here too, since the cache may let go of it.
+            self._compiled = _compile(function, residuals, self.has_derivative, kind)
+            self.kernel = Kernel(ctypes.cast(self._compiled.address, C_SIGNATURE), record, kind)
+        else:
+            kernel = _kernel_of(self._misfit, lambda _: record, slope.py_func)  # type: ignore[attr-defined]
+            self.kernel = Kernel(C_SIGNATURE(np.errstate(all="ignore")(kernel)))
 
     def raise_failure(self) -> None:
         """Raise what the function raised. Overflow and division by zero only reject a proposal."""
-        if not self._failure.at[0]:
+        if not self._failure[0]:
             return
-        self._failure.at[0] = 0.0
+        self._failure[0] = 0.0
         try:
-            self.function(self._failure.at[1:].copy(), *self.args)
+            with np.errstate(all="ignore"):
+                self._misfit(self._failure[1:].copy(), self.args)
         except (ArithmeticError, np.linalg.LinAlgError):
             return
-        raise RuntimeError(
-            f"{self.name} failed at {self._failure.at[1:]}, though not when called there again"
-        )
+        raise RuntimeError(f"{self.name} failed at {self._failure[1:]}, though not when called there again")
 
+    @np.errstate(all="ignore")
     def check_derivative(self, x: Doubles, widths: Doubles) -> None:
         """A wrong derivative would leave the sampler exact but hopelessly slow, so refuse it."""
-        misfit = self._misfit(self.function, python=True)
-        value, gradient = misfit(x.copy())
+        value, derivative, multiple = self._misfit(x.copy(), self.args)
+        gradient = multiple * np.array(derivative)
         for k in range(0, len(x), -(-len(x) // _CHECKED)):
             steps, axis = widths[k] * np.array([1e-2, 1e-4, 1e-6, 1e-8]), np.arange(len(x)) == k
-            with np.errstate(all="ignore"):
-                slopes = np.array([misfit(x + h * axis)[0] - misfit(x - h * axis)[0] for h in steps]) / (2 * steps)
-                wrong = abs(slopes - gradient[k]) > 0.01 * abs(slopes) + 1e-14 * abs(value) / steps + 1e-12
-            if wrong.all():
+            above, below = ([self._misfit(x + h * axis, self.args)[0] for h in side] for side in (steps, -steps))
+            slopes = np.subtract(above, below) / (2 * steps)
+            if np.all(abs(slopes - gradient[k]) > 0.01 * abs(slopes) + 1e-14 * abs(value) / steps + 1e-12):
                 factor, what = (1.0, "its sum of squares") if self.residuals else (-0.5, "it")
                 raise InputError(
                     f"the derivative of {self.name} is wrong: it implies a slope of {factor * gradient[k]:.6g} for"
@@ -63,89 +78,82 @@ class UserFunction:
 
     def _check_shapes(self, first: Any, parameters: int) -> int:
         value = np.asarray(first[0] if self.has_derivative else first)
-        if value.ndim != self.residuals or value.size == 0:
+        if value.ndim != self.residuals or value.size == 0 or value.dtype.kind not in "fiu":
             expected = "a one-dimensional array of residuals" if self.residuals else "a number"
-            raise InputError(f"{self.name} must return {expected}, not shape {value.shape}")
+            raise InputError(f"{self.name} must return {expected}, not {value.dtype} of shape {value.shape}")
         allowed = {(parameters,), (*value.shape, parameters)}
         if self.has_derivative and (len(first) != 2 or np.shape(first[1]) not in allowed):
             shapes = " or ".join(map(str, sorted(allowed, key=len, reverse=True)))
             raise InputError(f"{self.name} must return its value and a derivative of shape {shapes}")
         return value.size
 
-    def _misfit(
-        self, function: Callable[..., Any], python: bool
-    ) -> Callable[[Doubles], tuple[float, Doubles]]:
-        """x -> the misfit and its gradient."""
-        args = self.args
-        wrap: Any = (lambda f: f) if python else numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-        if self.has_derivative:
-            combine = _squares if self.residuals else _doubled
-            return wrap(lambda x: combine(*function(x, *args)))
-        if self.residuals:
-            value = wrap(lambda x: np.sum(function(x, *args) ** 2))
-        else:
-            value = wrap(lambda x: -2.0 * function(x, *args))
 
-        def by_differences(x: Doubles) -> tuple[float, Doubles]:
-            gradient = np.empty(len(x))
-            for k in range(len(x)):
-                centre, step = x[k], 1e-6 * abs(x[k]) + 1e-12
-                x[k] = centre + step
-                above = value(x)
-                x[k] = centre - step
-                difference = (above - value(x)) / (2 * step)
-                x[k], gradient[k] = centre, difference if np.isfinite(difference) else 0.0
-            return value(x), gradient
+def _packable(name: str, arg: Any) -> Any:
+    array = np.asarray(arg)
+    if array.dtype.kind not in "biufc" or (array.ndim == 0 and array.dtype.kind not in "iuf"):
+        raise InputError(f"the args of {name} must be real numbers or numeric arrays, since it is compiled")
+    return np.array(array, order="C") if array.ndim else array.item()
 
-        return wrap(by_differences)
 
-    def _compile(self, size: int) -> Kernel:
-        python = not is_jitted(self.function)
-        misfit = self._misfit(self.function, python)
-        view: Any = _view if python else numba.carray
-        slope_at: Any = slope.py_func if python else slope  # type: ignore[attr-defined]
-        unpack: Any = (lambda _: self._failure) if python else _unpack
+@lru_cache(64)
+def _compile(function: Any, residuals: bool, has_derivative: bool, record_kind: Any) -> Any:
+    """Once for each function, whatever data it gets."""
+    jit = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    kernel = _kernel_of(_misfit_of(function, residuals, has_derivative, jit), unpacker(record_kind), slope)
+    return numba.cfunc(SIGNATURE, error_model="numpy")(kernel)
 
-        def kernel(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
-            try:
-                value, derivative = misfit(view(x, size).copy())
-            except Exception:
-                failure = unpack(context).at
-                failure[0] = 1.0
-                for k in range(size):
-                    failure[k + 1] = x[k]
-                return np.nan
-            factor = slope_at(tempering, value)
+
+def _kernel_of(misfit: _Misfit, unpack: Any, slope: Any) -> Callable[..., float]:
+    def kernel(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
+        own, failure, args = unpack(context)
+        for k in range(len(own)):
+            own[k] = x[k]  # the function may change its argument
+        try:
+            value, derivative, multiple = misfit(own, args)
+            factor = multiple * slope(tempering, value)
             if factor != 0.0:
-                for k in range(size):
+                for k in range(len(own)):
                     gradient[k] += factor * derivative[k]
-            return value if value == value else np.inf
+        except Exception:
+            failure[0] = 1.0
+            for k in range(len(own)):
+                failure[k + 1] = x[k]
+            return np.inf
+        return value if np.isfinite(value) else np.inf
 
-        if python:
-            return Kernel(C_SIGNATURE(np.errstate(all="ignore")(kernel)))
-        self._compiled = numba.cfunc(SIGNATURE, error_model="numpy")(kernel)
-        return Kernel(ctypes.cast(self._compiled.address, C_SIGNATURE), self._failure)
-
-
-class _Failure(NamedTuple):
-    at: Doubles  # (parameters + 1,) a flag, then x
+    return kernel
 
 
-_unpack = unpacker(_Failure)
+def _misfit_of(function: Callable[..., Any], residuals: bool, has_derivative: bool, jit: Any) -> _Misfit:
+    if has_derivative:
+        combine = _squares if residuals else _doubled
+        return jit(lambda x, args: combine(*function(x, *args)))
+    if residuals:
+        value = jit(lambda x, args: np.sum(np.square(function(x, *args))))
+    else:
+        value = jit(lambda x, args: -2.0 * function(x, *args))
 
+    def by_differences(x: Doubles, args: tuple[Any, ...]) -> tuple[float, Doubles, float]:
+        gradient = np.empty(len(x))
+        for k in range(len(x)):
+            above, below, step = x.copy(), x.copy(), 1e-6 * abs(x[k]) + 1e-300
+            above[k], below[k] = x[k] + step, x[k] - step
+            difference = (value(above, args) - value(below, args)) / (2 * step)
+            gradient[k] = difference if np.isfinite(difference) else 0.0
+        return value(x, args), gradient, 1.0
 
-def _view(pointer: Pointer, size: int) -> Doubles:
-    return np.array(pointer[:size])
+    return jit(by_differences)
 
 
 @register_jitable
-def _doubled(log_density: float, gradient: Doubles) -> tuple[float, Doubles]:
-    return -2.0 * log_density, -2.0 * gradient
+def _doubled(log_density: float, gradient: Doubles) -> tuple[float, Doubles, float]:
+    return -2.0 * log_density, gradient, -2.0
 
 
 @register_jitable
-def _squares(residuals: Doubles, derivative: Doubles) -> tuple[float, Doubles]:
+def _squares(residuals: Doubles, derivative: Doubles) -> tuple[float, Doubles, float]:
     """The derivative is the Jacobian J, or already J' r."""
-    if derivative.ndim == 1:
-        return np.dot(residuals, residuals), 2.0 * derivative
-    return np.dot(residuals, residuals), 2.0 * np.dot(residuals, derivative)
+    r, d = np.asarray(residuals, np.float64), np.asarray(derivative, np.float64)
+    if d.ndim == 1:
+        return np.dot(r, r), d, 2.0
+    return np.dot(r, r), np.dot(r, d), 2.0

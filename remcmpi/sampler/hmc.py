@@ -1,4 +1,8 @@
-"""Hamiltonian Monte Carlo: one leapfrog trajectory, its Metropolis test, and the tuning of its step and length."""
+"""Hamiltonian Monte Carlo: one trajectory, its Metropolis test, and the tuning of its step and length.
+
+Steps come in pairs, with unequal kicks: the two-stage integrator of Blanes, Casas and Sanz-Serna. For the same
+gradients, it keeps the energy of a nearly normal target far better than leapfrog does.
+"""
 
 from typing import NamedTuple
 
@@ -7,18 +11,26 @@ import numpy as np
 from remcmpi.compiled.cache import helper
 from remcmpi.compiled.kernels import Doubles, Singles
 from remcmpi.compiled.vectors import aligned, padded
-from remcmpi.sampler.metric import Metric, kick
-from remcmpi.sampler.streams import Stream, fill_normal, uniform
+from remcmpi.sampler.metric import Metric, Moments, kick, observe_gradient
+from remcmpi.sampler.streams import Stream, normal, uniform
 from remcmpi.sampler.target import Target, evaluate
 
 # A rung's pace: the logarithms of its step and of its trajectories' duration, and the state of their tuning.
 LOG_STEP, LOG_DURATION, REVERSALS, LAST_ERROR = range(4)
 
-ACCEPTANCE = 0.8
+_OUTER_KICK = 0.42356  # in steps, at either end of a pair; leapfrog has 0.5
 MAX_STEPS = 512
-_DIVERGENT = 1000.0  # kT
-#: Tuning lengthens trajectories while the squared distance covered grows faster than this power of their duration.
-_GROWTH = 1.4
+_DIVERGENT, _ON_COURSE = 1000.0, 20.0  # errors in energy, kT
+_OBSERVE_EVERY = 6  # steps
+
+
+class Aims(NamedTuple):
+    acceptance: float
+    growth: float  # trajectories lengthen while the squared distance grows faster than this power of their duration
+
+
+#: Alone, a rung goes furthest per gradient. On a ladder it stops sooner, where the energy is least correlated.
+GROWTH_ALONE, GROWTH_ON_A_LADDER = 1.0, 1.4
 
 
 class State(NamedTuple):
@@ -33,6 +45,12 @@ class Scratch(NamedTuple):
     travelled: Doubles  # (parameters,) the sum of the momenta along the way
     velocity: Doubles  # (parameters,)
     work: Singles  # (2 * padded parameters,)
+
+
+class Leg(NamedTuple):
+    step: float
+    steps: int
+    tuning: bool  # measure the growth, and add gradients along the way to the moments
 
 
 class Outcome(NamedTuple):
@@ -50,44 +68,54 @@ def build_scratch(parameters: int, terms: int) -> Scratch:
 
 @helper
 def draw_pace(pace: Doubles, trajectory: int, stream: Stream) -> tuple[float, int]:
-    """A step and a number of steps. Both vary, against resonance and to get out of stiff corners."""
-    step = np.exp(pace[LOG_STEP])
-    steps = (trajectory or np.exp(pace[LOG_DURATION]) / step) * (0.5 + uniform(stream))
-    return step * (0.7 + 0.6 * uniform(stream)), int(min(max(1.0, steps + uniform(stream)), MAX_STEPS))
+    """A step and an even number of steps. Both vary, against resonance and to get out of stiff corners."""
+    step = np.exp(pace[LOG_STEP]) * (0.7 + 0.6 * uniform(stream))
+    duration = (trajectory * step or np.exp(pace[LOG_DURATION])) * (0.75 + 0.5 * uniform(stream))
+    steps = 2 * int(min(1.0 + 0.5 * duration / step, MAX_STEPS / 2))
+    return min(step, duration / steps), steps
 
 
 @helper
 def propose(
     target: Target,
     metric: Metric,
+    moments: Moments,
     state: State,
     energy: float,
-    step: float,
-    steps: int,
+    leg: Leg,
     stream: Stream,
     scratch: Scratch,
 ) -> Outcome:
     """Integrate from `state`, whose energy is given, into `scratch.proposal`."""
+    step, steps, tuning = leg
     (position, gradient, misfits), momentum, travelled, velocity, work = scratch
     size = len(position)
     for k in range(size, len(momentum)):
         momentum[k] = 0.0
-    fill_normal(stream, momentum[:size])
+    for k in range(size):
+        momentum[k] = normal(stream)
     start = energy + 0.5 * _dot(momentum, momentum, size)
     for k in range(size):
         position[k], travelled[k] = state.position[k], 0.0
-    kick(metric, 0.5 * step, state.gradient, momentum, velocity, work)
+    kick(metric, _OUTER_KICK * step, state.gradient, momentum, velocity, work)
     for taken in range(1, steps + 1):
         for k in range(size):
             position[k] += step * velocity[k]
-            travelled[k] += momentum[k]
+        if tuning:
+            for k in range(size):
+                travelled[k] += momentum[k]
         energy = evaluate(target, position, gradient, misfits)
         if not -np.inf < energy < start + _DIVERGENT:
             return Outcome(energy, 0.0, 0.0, taken)
-        kick(metric, step if taken < steps else 0.5 * step, gradient, momentum, velocity, work)
+        share = 2.0 - 2.0 * _OUTER_KICK if taken % 2 else 2.0 * _OUTER_KICK if taken < steps else _OUTER_KICK
+        kick(metric, share * step, gradient, momentum, velocity, work)
+        if tuning and taken % _OBSERVE_EVERY == 0 and taken + _OBSERVE_EVERY // 2 < steps:
+            error = energy + 0.5 * _dot(momentum, momentum, size) - start
+            if error < _ON_COURSE:
+                observe_gradient(moments, gradient)
     gain = start - energy - 0.5 * _dot(momentum, momentum, size)
     acceptance = np.exp(min(gain, 0.0)) if np.isfinite(gain) else 0.0
-    growth = 2.0 * steps * _dot(travelled, momentum, size) / _dot(travelled, travelled, size)
+    growth = 2.0 * steps * _dot(travelled, momentum, size) / _dot(travelled, travelled, size) if tuning else 0.0
     return Outcome(energy, acceptance, growth, steps)
 
 
@@ -100,18 +128,18 @@ def copy_state(source: State, destination: State) -> None:
 
 
 @helper
-def tune_pace(pace: Doubles, outcome: Outcome) -> None:
+def tune_pace(pace: Doubles, outcome: Outcome, aims: Aims) -> None:
     """A Robbins-Monro step. By Kesten's rule it shrinks only as the error changes sign, so any scale is found fast."""
-    error = outcome.acceptance - ACCEPTANCE
+    error = outcome.acceptance - aims.acceptance
     pace[REVERSALS] += error * pace[LAST_ERROR] < 0.0
     pace[LAST_ERROR] = error
     rate = (1.0 + pace[REVERSALS]) ** -0.8
     pace[LOG_STEP] = min(max(pace[LOG_STEP] + rate * error, -60.0), 30.0)
     if outcome.acceptance > 0.0 and np.isfinite(outcome.growth):
-        pace[LOG_DURATION] += (
-            0.5 * rate * outcome.acceptance * (min(max(outcome.growth, -3.0), 3.0) - _GROWTH)
-        )
-    pace[LOG_DURATION] = min(max(pace[LOG_DURATION], pace[LOG_STEP]), pace[LOG_STEP] + np.log(MAX_STEPS / 2))
+        pace[LOG_DURATION] += 0.5 * rate * outcome.acceptance * (min(max(outcome.growth, -3.0), 3.0) - aims.growth)
+    pace[LOG_DURATION] = min(
+        max(pace[LOG_DURATION], pace[LOG_STEP] + np.log(2.0)), pace[LOG_STEP] + np.log(MAX_STEPS / 2)
+    )
 
 
 @helper

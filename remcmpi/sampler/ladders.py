@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from remcmpi.compiled.kernels import Doubles, Packed
-from remcmpi.compiled.vectors import aligned
+from remcmpi.compiled.vectors import aligned, padded
 from remcmpi.sampler import exchange, hmc
 from remcmpi.sampler.exchange import COMMAND, SOURCE, WEIGHTS
 from remcmpi.sampler.jumps import build_jumps
-from remcmpi.sampler.metric import DENSE_LIMIT, factor_size
+from remcmpi.sampler.metric import DENSE_LIMIT, Metric, Moments, factor_size
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.ranks import Ranks
 from remcmpi.sampler.replicas import Replicas, Rungs, explore, settle
@@ -20,8 +20,8 @@ from remcmpi.sampler.streams import new_stream
 
 Arrays = dict[str, NDArray[Any]]
 
-METRIC_FIELDS = ("scale", "factor")
-MOMENT_FIELDS = ("trajectories", "moves", "changes", "products")
+METRIC_FIELDS = Metric._fields
+MOMENT_FIELDS = Moments._fields
 _BOARD_FIELDS = ("orders", "walkers", "rejection", "acceptance", "totals")
 
 
@@ -31,13 +31,7 @@ class Ladders:
     def __init__(
         self, posterior: Posterior, ranks: Ranks, seed: int, count: int, betas: Doubles, keep_hot: bool
     ) -> None:
-        self.posterior, self.ranks, self.seed, self.count, self.keep_hot = (
-            posterior,
-            ranks,
-            seed,
-            count,
-            keep_hot,
-        )
+        self.posterior, self.ranks, self.seed, self.count, self.keep_hot = (posterior, ranks, seed, count, keep_hot)
         self.betas = np.array(betas)
         self.board = exchange.build_board(seed, posterior.terms, self.betas, count)
         self.shares = ranks.shares(count * len(betas))
@@ -76,9 +70,7 @@ class Ladders:
             return False
         starts.sort(key=lambda pair: (np.nan_to_num(pair[1].energy, nan=np.inf), pair[0]), reverse=True)
         self.board.totals[exchange.ALL_GRADIENTS] += sum(start.gradients for _, start in starts)
-        for ladder, position in ranks.on_root(
-            lambda: {keys[0]: start.position for keys, start in starts}
-        ).items():
+        for ladder, position in ranks.on_root(lambda: {keys[0]: start.position for keys, start in starts}).items():
             replicas = range(ladder * rungs, (ladder + 1) * rungs)
             self.replicas.rungs.position[[r - self.mine.start for r in replicas if r in self.mine]] = position
             # The first sweep has no weights yet, and integrates them out.
@@ -134,6 +126,7 @@ class Ladders:
     def _build_replicas(self) -> Replicas:
         posterior, n, size = self.posterior, len(self.mine), len(self.posterior.labels)
         kept_rungs = len(self.betas) if self.keep_hot else 1
+        growth = hmc.GROWTH_ALONE if len(self.betas) == 1 else hmc.GROWTH_ON_A_LADDER
         pace = np.zeros((n, 4))
         pace[:, [hmc.LOG_STEP, hmc.LOG_DURATION]] = np.log([0.1, 0.5])
         rungs = Rungs(
@@ -141,16 +134,18 @@ class Ladders:
             pace=pace,
             scale=np.ones((n, size)),
             factor=aligned(np.zeros((n, factor_size(size)), np.float32)),
-            trajectories=np.zeros((n, 1)),
+            observations=np.zeros((n, 1)),
             moves=np.zeros((n, size)),
             changes=np.zeros((n, size)),
+            works=np.zeros((n, size)),
             products=np.zeros((n, size if size <= DENSE_LIMIT else 1, size)),
         )
         return Replicas(
             seed=self.seed,
             first=self.mine.start,
-            steps=posterior.strategy.steps,
+            steps=padded(posterior.strategy.steps, 2),
             trajectory=posterior.strategy.trajectory,
+            aims=hmc.Aims(posterior.strategy.acceptance, growth),
             kept_rungs=kept_rungs,
             target=posterior.target,
             jumps=build_jumps(posterior.strategy.jump_groups, posterior.strategy.jumps),

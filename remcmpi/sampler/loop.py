@@ -56,9 +56,7 @@ class Run:
     ) -> None:
         assert settings.seed is not None
         self.ranks, self.settings, self.status, self.journal = ranks, settings, status, journal
-        ladders = Ladders(
-            posterior, ranks, settings.seed, status.ladders, np.array(status.betas), settings.keep_hot
-        )
+        ladders = Ladders(posterior, ranks, settings.seed, status.ladders, np.array(status.betas), settings.keep_hot)
         self.warmup = Warmup(ladders, status, settings)
         self._saved_epoch, self._deadline, self._save_at = -1, math.inf, math.inf
         ladders.restore(checkpoint)
@@ -147,18 +145,13 @@ class Run:
 
     def _test_convergence(self) -> None:
         limits, extra = Limits(RHAT, self.settings.ess), self.ladders.posterior.strategy.judge
-        self.status.checks = self.ranks.on_root(
-            lambda: judge(self.journal.draws(), limits, extra, stop_early=True)
-        )
+        self.status.checks = self.ranks.on_root(lambda: judge(self.journal.draws(), limits, extra, stop_early=True))
         if all(check.passed for check in self.status.checks):
             self.status.ending = "converged"
 
     def _save(self) -> None:
         status, ladders = self.status, self.ladders
-        state = (
-            ladders.snapshot(("position", "pace", *(() if status.warm else MOMENT_FIELDS)))
-            | ladders.tallies()
-        )
+        state = ladders.snapshot(("position", "pace", *(() if status.warm else MOMENT_FIELDS))) | ladders.tallies()
         if self.ranks.root and status.sweep:  # by these, resuming knows the model again
             state["misfits"] = ladders.posterior.evaluate(state["position"][0]).misfits
         if not status.warm:
@@ -181,10 +174,7 @@ def first_status(posterior: Posterior, settings: Settings, ranks: int) -> Status
         rungs = strategy.rungs if hottest is None else spacing.rungs_to_reach(hottest, size)
         count = settings.ladders or max(strategy.ladders, ranks // rungs)
     return Status(
-        count,
-        spacing.first_guess(rungs, size, hottest, strategy.first_gaps).tolist(),
-        [0] * count,
-        list(range(count)),
+        count, spacing.first_guess(rungs, size, hottest, strategy.first_gaps).tolist(), [0] * count, list(range(count))
     )
 
 

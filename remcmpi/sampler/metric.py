@@ -18,6 +18,7 @@ Factors = Annotated[NDArray[np.float32], types.float32[:, ::1]]
 
 #: Beyond this many parameters a dense matrix costs more than it gains, and the metric is diagonal.
 DENSE_LIMIT = 1500
+_SEPARABLE = 0.9  # a correlation between the changes of a parameter and of its gradient
 
 
 class Metric(NamedTuple):
@@ -28,9 +29,10 @@ class Metric(NamedTuple):
 class Moments(NamedTuple):
     """Sums over one window of warm-up."""
 
-    trajectories: Doubles  # (1,)
+    observations: Doubles  # (1,)
     moves: Doubles  # (parameters,) squared changes of position
     changes: Doubles  # (parameters,) squared changes of gradient
+    works: Doubles  # (parameters,) changes of position times those of gradient
     products: Table  # (parameters, parameters) lower triangle of g g', or (1, parameters) its diagonal
 
 
@@ -39,9 +41,7 @@ def factor_size(parameters: int) -> int:
 
 
 @helper
-def kick(
-    metric: Metric, amount: float, gradient: Doubles, momentum: Doubles, velocity: Doubles, work: Singles
-) -> None:
+def kick(metric: Metric, amount: float, gradient: Doubles, momentum: Doubles, velocity: Doubles, work: Singles) -> None:
     """p -= amount * W S g, and velocity = S W' p, in one pass over W. The momentum is padded."""
     scale, factor = metric
     count, size = len(scale), len(momentum)
@@ -77,11 +77,12 @@ def observe_move(moments: Moments, before: Doubles, after: Doubles, was: Doubles
     for k in range(len(before)):
         moments.moves[k] += (after[k] - before[k]) ** 2
         moments.changes[k] += (now[k] - was[k]) ** 2
+        moments.works[k] += (after[k] - before[k]) * (now[k] - was[k])
 
 
 @helper
 def observe_gradient(moments: Moments, gradient: Doubles) -> None:
-    moments.trajectories[0] += 1.0
+    moments.observations[0] += 1.0
     dense = len(moments.products) == len(gradient)
     for i in range(len(gradient)):
         if dense:
@@ -99,8 +100,14 @@ def fit_rough(metric: Metric, moments: Moments, floor: Doubles) -> None:
 
 
 def fit(metric: Metric, moments: Moments, floor: Doubles) -> None:
-    """Set M to the gradients' covariance plus `floor` on the diagonal, shrunk toward the present M."""
-    count, size = moments.trajectories[0], len(metric.scale)
+    """Set M to the gradients' covariance plus `floor` on the diagonal, shrunk toward the present M.
+
+    It stays diagonal while each gradient follows its own parameter alone, or the correlations are mostly noise.
+    """
+    count, size, was_dense = moments.observations[0], len(metric.scale), metric.factor[0] != 0
+    if not was_dense and np.all(moments.works >= _SEPARABLE * np.sqrt(moments.moves * moments.changes)):
+        fit_rough(metric, moments, floor)  # exact for independent normals, however few the draws
+        return
     dense = len(moments.products) == size
     variance = (np.diag(moments.products) if dense else moments.products[0]) / max(count, 1) + floor
     if count < 10 or not np.all((variance > 0) & np.isfinite(variance)):
@@ -109,9 +116,9 @@ def fit(metric: Metric, moments: Moments, floor: Doubles) -> None:
     if dense:
         covariance = (moments.products + np.tril(moments.products, -1).T) / count + np.diag(floor)
         stored = metric.factor.reshape(padded(size), -1)[:size, :size]
-        whitener = stored * metric.scale if stored[0, 0] else np.diag(scale)
+        whitener = stored * metric.scale if was_dense else np.diag(scale)
         whitened, shrinkage = _shrink(whitener @ covariance @ whitener.T, count)
-        if stored[0, 0] or shrinkage < 0.6:  # otherwise the correlations are mostly noise
+        if was_dense or shrinkage < 0.4:
             stored[:] = np.tril(np.linalg.solve(np.linalg.cholesky(whitened), whitener / scale))
     metric.scale[:] = scale
 
@@ -121,7 +128,7 @@ def _shrink(covariance: Table, count: float) -> tuple[Table, float]:
     size = len(covariance)
     values, vectors = np.linalg.eigh(covariance)
     # With ample draws even the smallest eigenvalues are known to a factor, and only a logarithm keeps them small.
-    ample = count >= 5 * size
+    ample = count >= 3 * size
     spread = np.log(np.maximum(values, 1e-8 * values[-1])) if ample else values / values.mean()
     shrinkage = float(np.clip((size + 1) / count / max(spread.var(), 1e-12), 1e-6, 1.0))
     spread += shrinkage * (spread.mean() - spread)

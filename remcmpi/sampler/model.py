@@ -85,8 +85,9 @@ class Strategy:
     softened: Mapping[str, float] = field(default_factory=dict)
     first_gaps: Sequence[float] = ()  # between rungs, as shares of those that suit a normal posterior
     warmup: int = 1000  # sweeps in a round of warm-up
-    steps: int = 0  # leapfrog steps in a sweep; 0 for one trajectory
+    steps: int = 0  # steps in a sweep; 0 for one trajectory
     trajectory: int = 0  # the mean number of steps in one; 0 to tune it
+    acceptance: float = 0.92  # of trajectories; small steps cost a cheap model little, and get into corners
     jumps: int = 0  # tried in a sweep
     jump_groups: Sequence[Sequence[int]] = ()  # periodic parameters that may jump together, by index
     #: Searches for a start. A ladder takes the best of its own `tries`, and is given new ones if it proves trapped.
@@ -138,6 +139,4 @@ class Model:
     def densities(self) -> dict[str, Function]:
         """The terms that are not data sets, by name."""
         priors = self.log_prior if isinstance(self.log_prior, dict) else {"log_prior": self.log_prior}
-        return {
-            name: f for name, f in {**priors, "log_likelihood": self.log_likelihood}.items() if f is not None
-        }
+        return {name: f for name, f in {**priors, "log_likelihood": self.log_likelihood}.items() if f is not None}

@@ -24,9 +24,7 @@ class Posterior:
         low, high, periodic = np.array(rows, np.float64).T.copy()
         self.space = build_space(low, high, periodic > 0)
         if settings.hottest == 0 and not model.log_prior and not np.isfinite(high - low).all():
-            raise InputError(
-                "a flat prior on unbounded parameters cannot be reached: give a log_prior, or bounds"
-            )
+            raise InputError("a flat prior on unbounded parameters cannot be reached: give a log_prior, or bounds")
         self.functions: list[UserFunction] = []
         self.term_names = [*(dataset.name for dataset in model.datasets), *model.densities()]
         # The evidence is measured against the whole prior.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from remcmpi.errors import InputError
-from remcmpi.sampler.launcher import launched, usable_cores
+from remcmpi.sampler.launcher import check_launcher, launched, usable_cores
 
 T = TypeVar("T")
 
@@ -77,12 +77,7 @@ class Ranks:
         if isinstance(error, InputError | OSError):
             print(f"remcmpi: rank {self.rank}: {error}", file=sys.stderr, flush=True)
         else:
-            print(
-                f"remcmpi: rank {self.rank} failed:\n",
-                *traceback.format_exception(error),
-                sep="",
-                file=sys.stderr,
-            )
+            print(f"remcmpi: rank {self.rank} failed:\n", *traceback.format_exception(error), sep="", file=sys.stderr)
         sys.stderr.flush()
         self.comm.Abort(2 if isinstance(error, InputError) else 1)
         raise SystemExit(1)
@@ -96,7 +91,7 @@ def mpi_library() -> tuple[str, str] | None:
     """The MPI library's vendor, and the file of the module that links it; or None. This does not start MPI."""
     import mpi4py
 
-    mpi4py.rc.initialize = False
+    mpi4py.rc.initialize, mpi4py.rc.finalize = False, True
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError):
@@ -108,23 +103,23 @@ def mpi_library() -> tuple[str, str] | None:
 def world() -> Ranks:
     """The job that this process belongs to: all the ranks under mpiexec or srun, or else itself."""
     tasks = (launched() or (1, 0))[0]
-    if tasks == 1 and "mpi4py.MPI" not in sys.modules and (launched() or "PMIX_RANK" not in os.environ):
+    unknown_count = not launched() and "PMIX_RANK" in os.environ
+    if tasks == 1 and not unknown_count and "mpi4py.MPI" not in sys.modules:
         return Ranks()
     if int(os.environ.get("MPI_LOCALNRANKS", 1)) > usable_cores():
-        os.environ.setdefault(
-            "MPIR_CVAR_ENABLE_HEAVY_YIELD", "1"
-        )  # or MPICH's waiting ranks starve the busy ones
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError):
+        os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")  # or MPICH's waiting ranks starve the busy ones
+    if not (library := mpi_library()):
         if tasks == 1:
             return Ranks()
         raise InputError(
             f"{tasks} tasks were launched, but there is no MPI library: load one, or install the mpich extra"
-        ) from None
+        )
+    from mpi4py import MPI
+
     if not MPI.Is_initialized():
-        if tasks == 1:
+        if tasks == 1 and not unknown_count:
             return Ranks()
+        check_launcher(*library)
         MPI.Init()
     if launched() and MPI.COMM_WORLD.size != tasks:
         raise InputError(

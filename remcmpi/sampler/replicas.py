@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from remcmpi.compiled.cache import entry, helper
 from remcmpi.compiled.kernels import Doubles, Table, unpacker
 from remcmpi.sampler.exchange import ACCEPTED, GRADIENTS, MISFITS, SOURCE, STOPPING, WEIGHTS, swap_rows
-from remcmpi.sampler.hmc import Scratch, State, copy_state, draw_pace, propose, tune_pace
+from remcmpi.sampler.hmc import Aims, Leg, Scratch, State, copy_state, draw_pace, propose, tune_pace
 from remcmpi.sampler.jumps import Jumps, jump
 from remcmpi.sampler.metric import Factors, Metric, Moments, observe_gradient, observe_move
 from remcmpi.sampler.space import constrain, wrap
@@ -26,17 +26,19 @@ class Rungs(NamedTuple):
     pace: Table  # (n, 4)
     scale: Table  # (n, parameters)
     factor: Factors  # (n, padded parameters ** 2)
-    trajectories: Table  # (n, 1) this and the rest are the moments of warm-up
+    observations: Table  # (n, 1) this and the rest are the moments of warm-up
     moves: Table
     changes: Table
+    works: Table
     products: Tables
 
 
 class Replicas(NamedTuple):
     seed: int
     first: int  # the index of the first among all replicas
-    steps: int  # leapfrog steps in a sweep; 0 for one trajectory
+    steps: int  # steps in a sweep; 0 for one trajectory
     trajectory: int  # the mean number of steps in one; 0 where it is tuned
+    aims: Aims
     kept_rungs: int  # how many rungs of each ladder have their positions stored
     target: Target
     jumps: Jumps
@@ -70,7 +72,7 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
     target, rungs, stream, report = replicas.target, replicas.rungs, replicas.stream, replicas.reports[i]
     state, proposal = State(rungs.position[i], replicas.gradient, report[MISFITS:]), replicas.scratch.proposal
     metric = Metric(rungs.scale[i], rungs.factor[i])
-    moments = Moments(rungs.trajectories[i], rungs.moves[i], rungs.changes[i], rungs.products[i])
+    moments = Moments(rungs.observations[i], rungs.moves[i], rungs.changes[i], rungs.works[i], rungs.products[i])
     energy = evaluate(target, state.position, state.gradient, state.misfits)
     for _ in range(replicas.jumps.per_sweep):
         energy = jump(replicas.jumps, target, state, energy, stream, proposal)
@@ -79,7 +81,7 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
         step, drawn = draw_pace(rungs.pace[i], replicas.trajectory, stream)
         # Every replica gets the same number of steps, so that no rank waits for another.
         steps = min(drawn, replicas.steps - planned) if replicas.steps else drawn
-        outcome = propose(target, metric, state, energy, step, steps, stream, replicas.scratch)
+        outcome = propose(target, metric, moments, state, energy, Leg(step, steps, tuning), stream, replicas.scratch)
         if uniform(stream) < outcome.acceptance:
             if tuning:
                 observe_move(moments, state.position, proposal.position, state.gradient, proposal.gradient)
@@ -89,7 +91,7 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
         if tuning:
             observe_gradient(moments, state.gradient)
             if steps == drawn or trajectories == 0:
-                tune_pace(rungs.pace[i], outcome)
+                tune_pace(rungs.pace[i], outcome, replicas.aims)
         planned, gradients = planned + steps, gradients + outcome.steps
         trajectories, accepted = trajectories + 1, accepted + outcome.acceptance
     report[GRADIENTS], report[ACCEPTED] = gradients, accepted / trajectories

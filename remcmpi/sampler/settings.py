@@ -19,9 +19,7 @@ class Settings:
     replicas: int | None = None  # of all ladders together; switches their growth off
     ladders: int | None = None
     warmup: int | None = None  # sweeps in a round of warm-up; switches growth off
-    hottest: float | None = (
-        None  # the likelihood's power on the last rung; 0 reaches the prior, for the evidence
-    )
+    hottest: float | None = None  # the likelihood's power on the last rung; 0 reaches the prior, for the evidence
     weights: Weight | None = None  # for every data set
     keep_hot: bool = False  # store the hot rungs' positions too
     sweeps: int | None = None  # after warm-up; None runs until converged
@@ -39,9 +37,7 @@ class Settings:
         for name, (low, high) in ranges.items():
             value = getattr(self, name)
             if value is not None and not (low <= value <= high and value == int(value)):
-                why = ", since only independent ladders can expose a trapped run" * (
-                    value < low == FEWEST_LADDERS
-                )
+                why = ", since only independent ladders can expose a trapped run" * (value < low == FEWEST_LADDERS)
                 raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value}{why}")
             object.__setattr__(self, name, None if value is None else int(value))
         if self.hottest is not None and not 0 <= self.hottest < 1:

@@ -17,13 +17,14 @@ class Space(NamedTuple):
     high: Doubles  # (parameters,)
     bounded: Indices
     periodic: Indices
+    jacobians: Doubles  # scratch (parameters,) dvalue/du, from `constrain` for `pull_back`
+    log_slopes: Doubles  # scratch (parameters,) d log(jacobian) / du
 
 
 def build_space(low: Doubles, high: Doubles, periodic: NDArray[np.bool_]) -> Space:
     bounded = (np.isfinite(low) | np.isfinite(high)) & ~periodic
-    return Space(
-        low, high, np.flatnonzero(bounded).astype(np.uint32), np.flatnonzero(periodic).astype(np.uint32)
-    )
+    indices = (np.flatnonzero(chosen).astype(np.uint32) for chosen in (bounded, periodic))
+    return Space(low, high, next(indices), next(indices), np.zeros(len(low)), np.zeros(len(low)))
 
 
 def free_coordinates(space: Space, values: Doubles) -> Doubles:
@@ -31,9 +32,7 @@ def free_coordinates(space: Space, values: Doubles) -> Doubles:
     free, k = np.array(values, np.float64), space.bounded
     with np.errstate(all="ignore"):
         above, below = np.log(free[k] - space.low[k]), np.log(space.high[k] - free[k])
-    free[k] = np.where(np.isfinite(space.low[k]), above, 0.0) - np.where(
-        np.isfinite(space.high[k]), below, 0.0
-    )
+    free[k] = np.where(np.isfinite(space.low[k]), above, 0.0) - np.where(np.isfinite(space.high[k]), below, 0.0)
     return free
 
 
@@ -52,9 +51,10 @@ def _bounded(low: float, high: float, u: float) -> tuple[float, float, float]:
         return low + np.exp(u), np.exp(u), 1.0
     if low == -np.inf:
         return high - np.exp(-u), np.exp(-u), -1.0
-    up, down = 1.0 / (1.0 + np.exp(-u)), 1.0 / (1.0 + np.exp(u))
-    value = low + (high - low) * up if u < 0.0 else high - (high - low) * down
-    return value, (high - low) * up * down, down - up
+    odds = np.exp(-abs(u))
+    far = 1.0 / (1.0 + odds)  # the share of the range to the further bound
+    gap = (high - low) * odds * far
+    return low + gap if u < 0.0 else high - gap, gap * far, np.copysign((1.0 - odds) * far, -u)
 
 
 @helper
@@ -63,15 +63,16 @@ def constrain(space: Space, free: Doubles, values: Doubles) -> None:
         values[k] = free[k]
     wrap(space, values)
     for k in space.bounded:
-        values[k] = _bounded(space.low[k], space.high[k], free[k])[0]
+        values[k], space.jacobians[k], space.log_slopes[k] = _bounded(space.low[k], space.high[k], free[k])
 
 
 @helper
-def pull_back(space: Space, free: Doubles, gradient: Doubles) -> float:
+def pull_back(space: Space, gradient: Doubles) -> float:
     """Turn an energy's gradient into one over the free coordinates. Returns the Jacobian's energy, -log J."""
-    energy = 0.0
+    energy, product = 0.0, 1.0
     for k in space.bounded:
-        _, jacobian, log_slope = _bounded(space.low[k], space.high[k], free[k])
-        gradient[k] = gradient[k] * jacobian - log_slope
-        energy -= np.log(jacobian)
-    return energy
+        gradient[k] = gradient[k] * space.jacobians[k] - space.log_slopes[k]
+        product *= space.jacobians[k]
+        if not 1e-100 < product < 1e100:  # logarithms are slow, so take as few as the range of floats allows
+            energy, product = energy - np.log(product), 1.0
+    return energy - np.log(product)

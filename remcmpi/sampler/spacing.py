@@ -12,9 +12,7 @@ Array = NDArray[np.float64]
 REJECTION = 0.45
 
 
-def first_guess(
-    rungs: int, parameters: int, hottest: float | None, first_gaps: Sequence[float] = ()
-) -> Array:
+def first_guess(rungs: int, parameters: int, hottest: float | None, first_gaps: Sequence[float] = ()) -> Array:
     """Geometric. Without `hottest`, spaced as for a normal posterior in this many dimensions."""
     if hottest is None:
         gaps = [0.0, *first_gaps, *[1.0] * rungs][:rungs]
@@ -44,8 +42,8 @@ def equalise(betas: Array, rejection: Array, rungs: int) -> Array:
 
 
 def extend(betas: Array, parameters: int) -> Array:
-    """Twice the rungs, and at least four, reaching hotter."""
-    added = max(len(betas), 4 - len(betas))
+    """Half as many rungs again, and at least four, reaching hotter."""
+    added = max(len(betas) // 2, 4 - len(betas))
     return np.append(betas, betas[-1] * first_guess(added + 1, parameters, None)[1:])
 
 

@@ -4,6 +4,7 @@ A stream is one uint64 in an array, advanced by SplitMix64. Starting one costs a
 so no generator has to be kept, sent or checkpointed.
 """
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -44,23 +45,34 @@ def uniform(stream: Stream) -> float:
     return (np.int64(next_bits(stream) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
+def _ziggurat(layers: int = 256, base: float = 3.6541528853610088) -> NDArray[np.float64]:
+    """The widths of layers of equal area under exp(-x^2 / 2), from the bottom. The lowest takes in the tail."""
+    area = base * np.exp(-0.5 * base**2) + np.sqrt(np.pi / 2) * math.erfc(base / np.sqrt(2))
+    widths = [area * np.exp(0.5 * base**2), base]
+    while len(widths) < layers:
+        widths.append(np.sqrt(-2 * np.log(area / widths[-1] + np.exp(-0.5 * widths[-1] ** 2))))
+    return np.array([*widths, 0.0])
+
+
+_WIDTHS = _ziggurat()
+_HEIGHTS = np.exp(-0.5 * _WIDTHS**2)
+
+
 @helper
-def normal_pair(stream: Stream) -> tuple[float, float]:
-    """By Marsaglia's polar method."""
+def normal(stream: Stream) -> float:
+    """By the ziggurat method of Marsaglia and Tsang."""
     while True:
-        u, v = 2.0 * uniform(stream) - 1.0, 2.0 * uniform(stream) - 1.0
-        square = u * u + v * v
-        if square < 1.0:
-            stretch = np.sqrt(-2.0 * np.log(square) / square)
-            return u * stretch, v * stretch
-
-
-@helper
-def fill_normal(stream: Stream, values: NDArray[np.float64]) -> None:
-    for k in range(0, len(values), 2):
-        values[k], second = normal_pair(stream)
-        if k + 1 < len(values):
-            values[k + 1] = second
+        bits = np.int64(next_bits(stream))
+        layer = bits & 255
+        x = ((bits >> 12) + 0.5) * 2.0**-51 * _WIDTHS[layer]
+        if abs(x) < _WIDTHS[layer + 1]:
+            return x
+        while layer == 0:
+            beyond = -np.log(uniform(stream)) / _WIDTHS[1]
+            if beyond * beyond < -2.0 * np.log(uniform(stream)):
+                return np.copysign(_WIDTHS[1] + beyond, x)
+        if _HEIGHTS[layer] + uniform(stream) * (_HEIGHTS[layer + 1] - _HEIGHTS[layer]) < np.exp(-0.5 * x * x):
+            return x
 
 
 @helper
@@ -68,7 +80,7 @@ def gamma(stream: Stream, shape: float) -> float:
     """Of unit rate and a shape of at least 1, by the method of Marsaglia and Tsang."""
     d = shape - 1.0 / 3.0
     while True:
-        z = normal_pair(stream)[0]
+        z = normal(stream)
         v = (1.0 + z / np.sqrt(9.0 * d)) ** 3
         if v > 0.0 and np.log(uniform(stream)) < 0.5 * z * z + d * (1.0 - v + np.log(v)):
             return d * v

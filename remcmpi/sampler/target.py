@@ -31,13 +31,8 @@ def build_target(
     space: Space, terms: Terms, kernels: Sequence[Kernel], before: Sequence[Kernel], after: Sequence[Kernel]
 ) -> Target:
     """The caller keeps the kernels alive."""
-    tables = [
-        np.array([k.addresses() for k in group], np.int64).reshape(-1, 2)
-        for group in (before, kernels, after)
-    ]
-    return Target(
-        space, terms, tables[0], tables[1], tables[2], np.zeros((len(kernels), 4)), np.zeros(len(space.low))
-    )
+    tables = [np.array([k.addresses() for k in group], np.int64).reshape(-1, 2) for group in (before, kernels, after)]
+    return Target(space, terms, tables[0], tables[1], tables[2], np.zeros((len(kernels), 4)), np.zeros(len(space.low)))
 
 
 @helper
@@ -62,7 +57,7 @@ def evaluate(target: Target, free: Doubles, gradient: Doubles, misfits: Doubles)
         total += energy(target.tempering[k], misfits[k])
     for k in range(len(target.after)):
         call(target.after[k, 0], target.after[k, 1], values, gradient, values)
-    return total + pull_back(target.space, free, gradient)
+    return total + pull_back(target.space, gradient)
 
 
 class Evaluation(NamedTuple):
@@ -72,9 +67,7 @@ class Evaluation(NamedTuple):
     values: Doubles  # (parameters,) within their bounds
 
 
-def evaluate_at(
-    target: Target, free: Doubles, beta: float = 1.0, weights: Doubles | None = None
-) -> Evaluation:
+def evaluate_at(target: Target, free: Doubles, beta: float = 1.0, weights: Doubles | None = None) -> Evaluation:
     """Evaluate from Python. Without `weights` (terms,), the inferred ones are integrated out."""
     gradient, misfits, packed = np.zeros(len(free)), np.zeros(len(target.kernels)), Packed(target)
     weights = target.terms.fixed if weights is None else np.array(weights, np.float64)

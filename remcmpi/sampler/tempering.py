@@ -89,9 +89,7 @@ def log_density(terms: Terms, beta: float, misfits: NDArray[np.float64]) -> NDAr
 
 
 @entry
-def _fill_log_density(
-    terms: Terms, beta: float, misfits: Doubles, tempering: Doubles, values: Doubles
-) -> None:
+def _fill_log_density(terms: Terms, beta: float, misfits: Doubles, tempering: Doubles, values: Doubles) -> None:
     constant = 0.0
     for k in range(len(terms.size)):
         count = 0.5 * _exponent(terms, k, beta) * terms.size[k]

@@ -26,12 +26,7 @@ class Trace:
     def __init__(self, ladders: Ladders, capacity: int) -> None:
         board = ladders.board
         self._ladders = ladders
-        self._sources = (
-            ladders.kept,
-            board.orders[:, WEIGHTS:],
-            board.reports[:, MISFITS:],
-            board.walkers[:, WALKER],
-        )
+        self._sources = (ladders.kept, board.orders[:, WEIGHTS:], board.reports[:, MISFITS:], board.walkers[:, WALKER])
         self.buffers = [np.empty((capacity, *source.shape)) for source in self._sources]
         self.length = 0
 
@@ -47,8 +42,7 @@ class Trace:
         shape = len(kept), ladders.count, len(ladders.betas)
         weights, misfits, walkers = (values.reshape(*shape, *values.shape[2:]) for values in by_replica)
         densities = [
-            log_density(ladders.posterior.terms, beta, misfits[:, :, k])
-            for k, beta in enumerate(ladders.betas)
+            log_density(ladders.posterior.terms, beta, misfits[:, :, k]) for k, beta in enumerate(ladders.betas)
         ]
         columns: Arrays = {
             "position": kept[:, :, 0],
@@ -68,8 +62,6 @@ class Trace:
             buffer[: self.length] = arrays[f"trace_{k}"]
 
 
-def cold_draws(
-    posterior: Posterior, position: NDArray[Any], weight: NDArray[Any], density: NDArray[Any]
-) -> Draws:
+def cold_draws(posterior: Posterior, position: NDArray[Any], weight: NDArray[Any], density: NDArray[Any]) -> Draws:
     names = [dataset.name for dataset in posterior.model.datasets]
     return Draws(position, weight[:, :, 0], density[:, :, 0], names, posterior.periods())

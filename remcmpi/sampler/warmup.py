@@ -19,7 +19,7 @@ _ROUGH = (0.005, 0.01, 0.02, 0.035, 0.05)
 _FINE = (0.1, 0.2, 0.4, 0.8)
 _FIRST_REVIEW = 0.4
 _MOST_ROUNDS = 20
-_MOST_GROWTHS = 5
+_MOST_GROWTHS = 8
 #: A ladder is trapped if its mean log posterior lies this far below the best ladder's, beyond two standard errors.
 _TRAPPED = 4.0
 
@@ -66,7 +66,9 @@ class Warmup:
     def _plan_round(self) -> None:
         status, given = self.status, self.settings.warmup
         # States need time to cross a long ladder.
-        self.length = max(self.strategy.warmup, 40 * len(status.betas)) if given is None else given
+        self.length = (
+            max(self.strategy.warmup, self.strategy.warmup * len(status.betas) // 8) if given is None else given
+        )
         shares = (*(_ROUGH if status.round == 0 else ()), *_FINE, 1.0)
         self._stops = {status.round_start + int(share * self.length): share for share in shares}
         self._stride = thinning(self.length, 2 * status.ladders)
@@ -77,15 +79,11 @@ class Warmup:
         rungs, floor = ladders.replicas.rungs, ladders.posterior.mass_floor()
         for i in range(len(ladders.mine)):
             moments = Moments(*(getattr(rungs, name)[i] for name in MOMENT_FIELDS))
-            (metric.fit_rough if rough else metric.fit)(
-                Metric(rungs.scale[i], rungs.factor[i]), moments, floor
-            )
+            (metric.fit_rough if rough else metric.fit)(Metric(rungs.scale[i], rungs.factor[i]), moments, floor)
             for values in moments:
                 values[...] = 0.0
         rungs.pace[:, hmc.REVERSALS] = 0.0
-        betas = ladders.ranks.on_root(
-            lambda: spacing.equalise(ladders.betas, ladders.rates()[0], len(ladders.betas))
-        )
+        betas = ladders.ranks.on_root(lambda: spacing.equalise(ladders.betas, ladders.rates()[0], len(ladders.betas)))
         ladders.betas[:], self.status.betas = betas, betas.tolist()
         self.status.epoch += 1
 
@@ -93,14 +91,10 @@ class Warmup:
         if self.status.round + 1 >= _MOST_ROUNDS or self.trace.length < 20:
             return None
         columns = self.trace.columns(self.trace.length // 2)
-        draws = cold_draws(
-            self.ladders.posterior, columns["position"], columns["weight"], columns["log_density"]
-        )
+        draws = cold_draws(self.ladders.posterior, columns["position"], columns["weight"], columns["log_density"])
         if self.strategy.anneal and (trapped := find_trapped(draws.log_posterior)):
             names = ", ".join(map(str, trapped))
-            return Review(
-                f"ladder {names}: trapped far below the best log posterior, so started afresh", trapped
-            )
+            return Review(f"ladder {names}: trapped far below the best log posterior, so started afresh", trapped)
         if final and self.settings.replicas is None and self.settings.warmup is None:
             return self._grow(draws) if self.status.growths < _MOST_GROWTHS else None
         return None
@@ -117,9 +111,7 @@ class Warmup:
             betas, why = spacing.extend(betas, draws.positions.shape[-1]), "the ladders disagreed"
         else:
             return None
-        return Review(
-            f"{why}: now {len(betas)} rungs, down to a power of {betas[-1]:.3g}", betas=betas.tolist()
-        )
+        return Review(f"{why}: now {len(betas)} rungs, down to a power of {betas[-1]:.3g}", betas=betas.tolist())
 
     def _disagree(self, draws: Draws) -> bool:
         limits = Limits(self.strategy.disagreement, 0)

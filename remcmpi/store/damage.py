@@ -25,6 +25,4 @@ def reading(path: Path) -> Iterator[None]:
         # A damaged offset makes a seek fail with EINVAL; other refusals by the system are not damage.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise InputError(f"cannot be read: {error.strerror}", path) from error
-        raise InputError(
-            f"this file of the run is damaged ({error}); restore it from a copy", path
-        ) from error
+        raise InputError(f"this file of the run is damaged ({error}); restore it from a copy", path) from error

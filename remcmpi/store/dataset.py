@@ -36,9 +36,7 @@ class _ColumnArray(BackendArray):
         self.dtype = np.dtype(column.dtype)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.OUTER, self._outer
-        )
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._outer)
 
     def _outer(self, key: tuple[Any, ...]) -> np.ndarray:
         """Select on each axis by an integer, a slice or an array. xarray has put them in ascending order."""

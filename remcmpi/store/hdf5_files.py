@@ -42,12 +42,7 @@ def data_file(
     def fill(file: h5py.File) -> None:
         datasets = {
             name: file.create_dataset(
-                name,
-                (count * chunk_rows, *shape),
-                dtype,
-                chunks=(chunk_rows, *shape),
-                shuffle=True,
-                compression=1,
+                name, (count * chunk_rows, *shape), dtype, chunks=(chunk_rows, *shape), shuffle=True, compression=1
             )
             for name, (_, shape, dtype) in columns.items()
         }
@@ -119,6 +114,4 @@ def _virtual_dataset(file: h5py.File, name: str, column: Column, spans: Sequence
         properties.set_virtual(target, path.encode(), name.encode(), source)
         row += rows
     target.select_all()
-    return h5py.h5d.create(
-        file.id, name.encode(), h5py.h5t.py_create(dtype, logical=True), target, properties
-    )
+    return h5py.h5d.create(file.id, name.encode(), h5py.h5t.py_create(dtype, logical=True), target, properties)

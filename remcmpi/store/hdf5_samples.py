@@ -56,9 +56,7 @@ class Hdf5Samples(Samples):
             write_files(self.folder, {_volume_file(volume): content})
         # Whoever opened an earlier index still asks the chunks' files.
         forwarders = {
-            _chunk_file(index): forwarding_file(
-                self.stored, Span(path.name, self._offset(index), self.chunk_rows)
-            )
+            _chunk_file(index): forwarding_file(self.stored, Span(path.name, self._offset(index), self.chunk_rows))
             for index in indices
         }
         write_files(self.folder, forwarders)

@@ -70,9 +70,7 @@ def portable_labels(layout: Layout) -> dict[str, list[str]]:
 
 
 def rows_per_chunk(layout: Layout) -> int:
-    row_bytes = sum(
-        math.prod(shape) * np.dtype(dtype).itemsize for _, shape, dtype in layout.columns.values()
-    )
+    row_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for _, shape, dtype in layout.columns.values())
     return max(1, CHUNK_BYTES // max(1, row_bytes))
 
 

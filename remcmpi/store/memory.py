@@ -25,16 +25,10 @@ class MemoryRun:
 
     def begin(self, layout: Layout) -> None:
         self.layout, self.chunk_rows = layout, rows_per_chunk(layout)
-        self._blocks = {
-            name: [np.empty((0, *shape), dtype)] for name, (_, shape, dtype) in layout.columns.items()
-        }
+        self._blocks = {name: [np.empty((0, *shape), dtype)] for name, (_, shape, dtype) in layout.columns.items()}
 
     def commit(
-        self,
-        rows: Mapping[str, np.ndarray] | None,
-        state: object,
-        progress: Mapping[str, Any],
-        frozen: object,
+        self, rows: Mapping[str, np.ndarray] | None, state: object, progress: Mapping[str, Any], frozen: object
     ) -> None:
         for name, values in (rows or {}).items():
             self._blocks[name].append(values.copy())
@@ -56,6 +50,4 @@ class MemoryRun:
         import xarray
 
         columns, labels = self.layout or ({}, {})
-        return xarray.Dataset(
-            {name: ((DRAW, *c.dims), self.read(name)) for name, c in columns.items()}, labels
-        )
+        return xarray.Dataset({name: ((DRAW, *c.dims), self.read(name)) for name, c in columns.items()}, labels)

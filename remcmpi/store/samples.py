@@ -58,9 +58,7 @@ class Samples(ABC):
 
     def truncate(self, length: int) -> None:
         """Drop all that follows the first `length` rows, after checking that none of those is missing."""
-        needed = {
-            self.folder / name for index in range(self.chunk_count(length)) for name in self._files(index)
-        }
+        needed = {self.folder / name for index in range(self.chunk_count(length)) for name in self._files(index)}
         present = set(self._files_on_disk())
         if needed - present:
             raise missing(min(needed - present))

@@ -12,15 +12,7 @@ from remcmpi.store import creation, lock
 from remcmpi.store.atomic import clear_scratch, discard
 from remcmpi.store.checkpoint import Commit, Snapshot, drop_frozen, write_checkpoint, write_frozen
 from remcmpi.store.description import STORES, new_description, read_description, updated, write_description
-from remcmpi.store.layout import (
-    LAYOUT,
-    Layout,
-    checked_layout,
-    checked_rows,
-    find_layout,
-    rows_per_chunk,
-    write_layout,
-)
+from remcmpi.store.layout import LAYOUT, Layout, checked_layout, checked_rows, find_layout, rows_per_chunk, write_layout
 from remcmpi.store.reader import RunReader
 from remcmpi.store.samples import Samples, open_samples
 
@@ -57,9 +49,7 @@ class RunWriter:
         drop_frozen(folder, keep=self._commit.epoch)
 
     @classmethod
-    def create(
-        cls, folder: str | Path, kind: str, description: Mapping[str, Any], files: Mapping[str, bytes]
-    ) -> Self:
+    def create(cls, folder: str | Path, kind: str, description: Mapping[str, Any], files: Mapping[str, bytes]) -> Self:
         """Start a run with a "zarr" or "hdf5" store, and copies of `files` under their relative names."""
         folder = Path(folder).absolute()
         # Checked before locking, since a refusal leaves not even a lock file, and again for a race.
@@ -107,9 +97,7 @@ class RunWriter:
         if self._samples and self._samples.layout == layout:
             return
         if self.length:
-            raise InputError(
-                "the samples stored here have other columns or labels than this run's", self.folder
-            )
+            raise InputError("the samples stored here have other columns or labels than this run's", self.folder)
         self._samples = None
         kind = self._description["store"]
         for name in (*STORES[kind], LAYOUT):
@@ -120,11 +108,7 @@ class RunWriter:
         self._samples = samples
 
     def commit(
-        self,
-        rows: Arrays | None,
-        state: Arrays,
-        progress: Mapping[str, Any],
-        frozen: tuple[int, Arrays] | None = None,
+        self, rows: Arrays | None, state: Arrays, progress: Mapping[str, Any], frozen: tuple[int, Arrays] | None = None
     ) -> None:
         """Append `rows` and replace the checkpoint: all of it or none, and on disk on return.
 

@@ -29,9 +29,7 @@ class ZarrSamples(Samples):
     _labels_written = False
 
     def publish(self, length: int) -> None:
-        documents = {
-            key: json.loads(file) for key, file in self._empty_group.items() if key.endswith(_METADATA)
-        }
+        documents = {key: json.loads(file) for key, file in self._empty_group.items() if key.endswith(_METADATA)}
         group = documents.pop(_METADATA)
         arrays = {key.removesuffix(f"/{_METADATA}"): document for key, document in documents.items()}
         files = {} if self._labels_written else dict(self._empty_group)
@@ -62,16 +60,12 @@ class ZarrSamples(Samples):
             )
         for dim, labels in portable_labels(self.layout).items():
             size = len(labels)
-            array = group.create_array(
-                dim, shape=(size,), dtype=str, chunks=(size or 1,), dimension_names=[dim]
-            )
+            array = group.create_array(dim, shape=(size,), dtype=str, chunks=(size or 1,), dimension_names=[dim])
             array[:] = np.array(labels, dtype=object)
         return {key: buffer.to_bytes() for key, buffer in files.items()}
 
     def _encode(self, index: int, chunk: Mapping[str, np.ndarray]) -> dict[str, bytes]:
-        return {
-            self._file(name, index): bytes(_CHECKSUM.encode(_BLOSC.encode(chunk[name]))) for name in chunk
-        }
+        return {self._file(name, index): bytes(_CHECKSUM.encode(_BLOSC.encode(chunk[name]))) for name in chunk}
 
     def _read(self, name: str, index: int) -> np.ndarray:
         # zarr itself would take a missing chunk for one full of fill values.

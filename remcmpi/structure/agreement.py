@@ -31,10 +31,7 @@ def ordered_residues(molecule: Molecule, torsions: Array) -> NDArray[np.bool_]:
     backbone = _backbone_torsions(molecule)
     order = np.hypot(np.cos(torsions[..., backbone]).mean(0), np.sin(torsions[..., backbone]).mean(0))
     residues, count = molecule.torsion_residues[backbone], len(molecule.residues)
-    means = [
-        np.bincount(residues, row, count) / np.maximum(np.bincount(residues, minlength=count), 1)
-        for row in order
-    ]
+    means = [np.bincount(residues, row, count) / np.maximum(np.bincount(residues, minlength=count), 1) for row in order]
     ordered = np.max(means, axis=0) >= ORDERED
     return ordered if ordered.sum() >= 3 else np.ones(count, bool)
 

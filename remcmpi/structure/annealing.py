@@ -50,9 +50,7 @@ def anneal(schedule: Schedule, target: Target, rng: np.random.Generator) -> Star
     folds = [_cool(quick, target, rng, random)]
     folds.append(_cool(quick, target, rng, -folds[0].position))
     best = min(folds, key=lambda fold: np.nan_to_num(fold.energy, nan=np.inf))
-    return _cool(schedule, target, rng, best.position)._replace(
-        gradients=schedule.steps + len(folds) * quick.steps
-    )
+    return _cool(schedule, target, rng, best.position)._replace(gradients=schedule.steps + len(folds) * quick.steps)
 
 
 def _cool(schedule: Schedule, target: Target, rng: np.random.Generator, position: Doubles) -> Start:
@@ -64,9 +62,7 @@ def _cool(schedule: Schedule, target: Target, rng: np.random.Generator, position
 
 
 @entry
-def _anneal(
-    context: int, schedule: Schedule, stream: Stream, state: State, momentum: Doubles, mass: Doubles
-) -> float:
+def _anneal(context: int, schedule: Schedule, stream: Stream, state: State, momentum: Doubles, mass: Doubles) -> float:
     target, (x, gradient, misfits) = unpack_target(context), state
     kept, noise = np.sqrt(1.0 - schedule.friction), np.sqrt(12.0 * schedule.friction)
     rise, held = int(schedule.steps * (1.0 - schedule.hold)), 0.0

@@ -43,9 +43,7 @@ def check_data(
             whole = np.flatnonzero([not absent[pairs].any() for pairs in data.pairs])
             if not len(whole):
                 atom = next(atom for atom in data.pairs[0].ravel().tolist() if absent[atom])
-                cause = (
-                    f"lacks atoms for every restraint of {data.name}, such as {problem.molecule.label(atom)}"
-                )
+                cause = f"lacks atoms for every restraint of {data.name}, such as {problem.molecule.label(atom)}"
                 raise InputError(cause, structure)
             misfit = chi2(np.nan_to_num(points), [data.pairs[k] for k in whole], data.measured[whole])
             entry.update(weight=len(whole) / misfit if misfit > 0 else None, scored=len(whole))
@@ -70,9 +68,7 @@ def determine_structure(
     paths, options = _paths(inputs), _options(sequence, use, unambiguous)
     problem = world().on_root(lambda: read_problem(paths, options))
     account = _account(problem) | {"notes": list(notes)}
-    kept: Any = world().agree(
-        lambda: archive(paths, options, problem.molecule, account) if world().root else ()
-    )
+    kept: Any = world().agree(lambda: archive(paths, options, problem.molecule, account) if world().root else ())
     return sample(protein_model(problem), out, provenance=Provenance(*kept), **keywords)
 
 
@@ -84,13 +80,9 @@ def resume_structure(folder: str | Path, **keywords: Any) -> Result:
 
 def _stored_problem(folder: Path, description: Mapping[str, Any]) -> Problem:
     if KEY not in description:
-        raise InputError(
-            "this is a run of a script's own model: call sample(..., resume=True) in that script", folder
-        )
+        raise InputError("this is a run of a script's own model: call sample(..., resume=True) in that script", folder)
     stored = stored_structure(folder, description)
-    options = stored["options"] | {
-        "sequence": stored["options"]["sequence"] and folder / stored["options"]["sequence"]
-    }
+    options = stored["options"] | {"sequence": stored["options"]["sequence"] and folder / stored["options"]["sequence"]}
     return read_problem([folder / name for name in stored["inputs"]], _options(**options))
 
 

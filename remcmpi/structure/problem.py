@@ -83,9 +83,7 @@ def read_problem(inputs: Sequence[Path], options: DataOptions) -> Problem:
     unused += _leftovers(files, lists)
     if not datasets:
         found = "; ".join(f"{each.count:,} {each.what} ({each.why})" for each in unused) or "none was given"
-        raise InputError(
-            f"no usable restraints: {found}", ", ".join(str(file.path) for file in files) or None
-        )
+        raise InputError(f"no usable restraints: {found}", ", ".join(str(file.path) for file in files) or None)
     return Problem(molecule, tuple(datasets), tuple(unused))
 
 
@@ -119,12 +117,8 @@ def _dataset(each: DistanceList, name: str) -> Distances:
 def _leftovers(files: Sequence[RestraintFile], lists: Sequence[DistanceList]) -> Iterator[Unused]:
     for each in lists:
         if not each.kept:
-            yield from (
-                Unused(each.path.name, _PLURALS[each.kind], n, why) for why, n in each.dropped.items()
-            )
+            yield from (Unused(each.path.name, _PLURALS[each.kind], n, why) for why, n in each.dropped.items())
     for file in files:
         others = Counter(restraint.kind for restraint in file.restraints if restraint.kind != "distance")
-        yield from (
-            Unused(file.path.name, _PLURALS[kind], n, "not supported yet") for kind, n in others.items()
-        )
+        yield from (Unused(file.path.name, _PLURALS[kind], n, "not supported yet") for kind, n in others.items())
         yield from (Unused(file.path.name, what, n, why) for (what, why), n in file.skipped.items())

@@ -11,6 +11,7 @@ from remcmpi.structure.agreement import judge_structure
 from remcmpi.structure.annealing import anneal, default_schedule
 from remcmpi.structure.problem import Problem
 
+RUNGS = 3  # of a ladder, before it grows
 _LONG_RANGE = 5  # residues
 
 
@@ -30,22 +31,21 @@ def protein_model(problem: Problem) -> Model:
         kernel = distances.kernel(tree.atoms, data.pairs, data.measured, scale)
         datasets.append(DataSet(data.name, kernel, distances.SMALLEST_ERROR[data.kind], size=data.used))
     forward, backward = kinematics.kernels(tree)
-    return Model(
-        parameters, datasets, priors, before=[forward], after=[backward], strategy=_strategy(problem)
-    )
+    return Model(parameters, datasets, priors, before=[forward], after=[backward], strategy=_strategy(problem))
 
 
 def _strategy(problem: Problem) -> Strategy:
     torsions = len(problem.molecule.torsion_names)
     return Strategy(
         ladders=4,
-        rungs=3,
+        rungs=RUNGS,
         # The core fades within the first rungs, where it takes about half of each gap.
         softened={"core": 1.5 * np.sqrt(torsions)},
         first_gaps=(0.5, 0.5),
         warmup=max(300, torsions),
         steps=150,
         trajectory=25,
+        acceptance=0.8,
         jumps=25,
         jump_groups=_jump_groups(problem),
         anneal=partial(anneal, default_schedule(torsions)),
@@ -65,11 +65,5 @@ def _jump_groups(problem: Problem) -> list[list[int]]:
             first, last = molecule.residue_index[pairs[0]]
             tied[first + 1 : last] |= last - first >= _LONG_RANGE
     loose = ~tied[residues] & np.isin(names, ("phi", "psi"))
-    keys = [
-        (np.char.startswith(names, "chi"), residues),
-        (loose, residues),
-        (loose, residues + (names == "psi")),
-    ]
-    return [
-        np.flatnonzero(chosen & (key == k)).tolist() for chosen, key in keys for k in np.unique(key[chosen])
-    ]
+    keys = [(np.char.startswith(names, "chi"), residues), (loose, residues), (loose, residues + (names == "psi"))]
+    return [np.flatnonzero(chosen & (key == k)).tolist() for chosen, key in keys for k in np.unique(key[chosen])]

@@ -54,9 +54,7 @@ def read_inputs(inputs: Sequence[Path]) -> tuple[list[Text], list[RestraintFile]
 
 def _holds_sequence(text: Text) -> bool:
     named = _SEQUENCE_SUFFIXES.intersection(suffix.lower() for suffix in text.path.suffixes)
-    return not holds_restraints(text) and bool(
-        named or re.match(r"\s*>", text.content) or holds_structure(text)
-    )
+    return not holds_restraints(text) and bool(named or re.match(r"\s*>", text.content) or holds_structure(text))
 
 
 def _read_restraints(text: Text) -> RestraintFile:
@@ -65,9 +63,7 @@ def _read_restraints(text: Text) -> RestraintFile:
         _refuse_foreign(text)
     file = read_xplor(text)
     if not file.restraints:
-        raise InputError(
-            "holds no restraints: there is no XPLOR/CNS assign statement outside comments", text.path
-        )
+        raise InputError("holds no restraints: there is no XPLOR/CNS assign statement outside comments", text.path)
     return file
 
 
@@ -83,9 +79,7 @@ def common_sequence(texts: Sequence[Text]) -> tuple[Residue, ...]:
     first, *others = map(_read_residues, texts)
     for text, residues in zip(texts[1:], others, strict=True):
         if list(map(str, residues)) != list(map(str, first)):
-            raise InputError(
-                f"its sequence differs from {texts[0].path}; choose one with --sequence", text.path
-            )
+            raise InputError(f"its sequence differs from {texts[0].path}; choose one with --sequence", text.path)
     return first
 
 
@@ -98,7 +92,5 @@ def _read_residues(text: Text) -> tuple[Residue, ...]:
         _refuse_foreign(text)
         residues = read_fasta(text)
     if len(residues) > MAX_RESIDUES:
-        raise InputError(
-            f"has {len(residues):,} residues, more than the limit of {MAX_RESIDUES:,}", text.path
-        )
+        raise InputError(f"has {len(residues):,} residues, more than the limit of {MAX_RESIDUES:,}", text.path)
     return residues

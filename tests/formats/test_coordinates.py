@@ -114,19 +114,13 @@ def test_methylene_names_in_every_convention(tmp_path, names):
 
 def test_the_first_alternative_location_is_read(tmp_path):
     molecule = build_molecule(from_letters("SA"))
-    (tmp_path / "m.pdb").write_text(
-        record("SER", 1, x=1, alternative="A") + record("SER", 1, x=2, alternative="B")
-    )
+    (tmp_path / "m.pdb").write_text(record("SER", 1, x=1, alternative="A") + record("SER", 1, x=2, alternative="B"))
     assert read_coordinates(tmp_path / "m.pdb", molecule)[0, molecule.atom(0, "CA"), 0] == 1
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [
-        (record("TRP", 2), ":1: residue 2 is TRP here, but ALA"),
-        (record("SER", 9), "no atoms"),
-        ("text", "not a PDB"),
-    ],
+    [(record("TRP", 2), ":1: residue 2 is TRP here, but ALA"), (record("SER", 9), "no atoms"), ("text", "not a PDB")],
     ids=range(3),
 )
 def test_coordinates_of_another_protein(tmp_path, content, message):
@@ -137,12 +131,7 @@ def test_coordinates_of_another_protein(tmp_path, content, message):
 
 @pytest.mark.parametrize(
     ("name", "residues", "first"),
-    [
-        ("gb1/gb1.pdb", 56, 1),
-        ("1d3z/1UBQ.pdb", 76, 1),
-        ("2kzn/2kzn.pdb.gz", 151, 1),
-        ("1brv/1brv_1model.pdb", 19, 171),
-    ],
+    [("gb1/gb1.pdb", 56, 1), ("1d3z/1UBQ.pdb", 76, 1), ("2kzn/2kzn.pdb.gz", 151, 1), ("1brv/1brv_1model.pdb", 19, 171)],
 )
 def test_real_sequences(nmr, name, residues, first):
     numbers = [residue.number for residue in read_sequence(read_text(nmr / name))]
@@ -159,7 +148,5 @@ def test_real_atoms_land_on_their_bonds_with_the_right_hand(nmr, name):
     for index, residue in enumerate(molecule.residues):
         if residue.name in ("SER", "ASP", "LEU", "LYS"):
             atoms = [molecule.atom(index, atom) for atom in ("CA", "HB2", "HB3", "CB")]
-            hands = [
-                np.linalg.det(points[atoms[:3]] - points[atoms[3]]) for points in (model, molecule.template)
-            ]
+            hands = [np.linalg.det(points[atoms[:3]] - points[atoms[3]]) for points in (model, molecule.template)]
             assert hands[0] * hands[1] > 0

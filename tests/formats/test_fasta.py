@@ -15,20 +15,13 @@ def read(content):
     return read_fasta(Text(Path("s.fasta"), content))
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        ">sp|P1| 6 residues; a test\nMETALA\n",
-        "; note\n>x\nme TALA*\n\n",
-    ],
-)
+@pytest.mark.parametrize("content", [">sp|P1| 6 residues; a test\nMETALA\n", "; note\n>x\nme TALA*\n\n"])
 def test_letters_that_spell_names_are_letters_in_fasta(content):
     assert read(content) == from_letters("METALA")
 
 
 @pytest.mark.parametrize(
-    "content",
-    ["MQIF", "mq\nif", "MET GLN\nILE PHE", "Met-Gln-Ile-Phe", "METGLNILEPHE", ">x\nMET GLN ILE PHE"],
+    "content", ["MQIF", "mq\nif", "MET GLN\nILE PHE", "Met-Gln-Ile-Phe", "METGLNILEPHE", ">x\nMET GLN ILE PHE"]
 )
 def test_bare_sequences(content):
     assert read(content) == from_letters("MQIF")

@@ -55,10 +55,7 @@ def test_spellings_of_one_restraint(content):
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        (
-            "name A or not name B and resid 3",
-            Or((Match("name", "A"), And((Not(Match("name", "B")), Range(3, 3))))),
-        ),
+        ("name A or not name B and resid 3", Or((Match("name", "A"), And((Not(Match("name", "B")), Range(3, 3)))))),
         ("resid -2 : 7", Range(-2, 7)),
         ("resid 2:7", Range(2, 7)),
         ("resid 1#", Match("resid", "1#")),
@@ -114,10 +111,7 @@ def test_prose_is_counted(line):
 def test_comments_and_includes_are_counted():
     file = read(f"!{NOE}\n{{ {NOE}\n{NOE} }}\nremark {NOE}\n@more.tbl\n{NOE}")
     assert [each.line for each in file.restraints] == [6]
-    assert {what: count for (what, _), count in file.skipped.items()} == {
-        "restraints": 4,
-        "included files": 1,
-    }
+    assert {what: count for (what, _), count in file.skipped.items()} == {"restraints": 4, "included files": 1}
 
 
 @pytest.mark.parametrize(
@@ -154,9 +148,7 @@ def test_a_broken_statement_is_an_error_at_its_line(broken, after):
 
 
 leaves = st.one_of(
-    st.builds(
-        Match, st.sampled_from(["name", "segid", "resname"]), st.sampled_from(["HA", "HB#", "H%*", "A"])
-    ),
+    st.builds(Match, st.sampled_from(["name", "segid", "resname"]), st.sampled_from(["HA", "HB#", "H%*", "A"])),
     st.builds(Range, st.integers(-9, 999), st.integers(-9, 999)),
 )
 trees = st.recursive(

@@ -62,9 +62,7 @@ def test_ubiquitin_from_its_noes(nmr, tmp_path):
     problem = read_problem(inputs, DataOptions(None, ("noe",), True))
     models = read_coordinates(tmp_path / "ubq.pdb", problem.molecule)
     core = backbone_atoms(problem.molecule, np.arange(76) < 72)
-    assert (
-        rmsd(models[:, core], read_coordinates(nmr / "1d3z/1UBQ.pdb", problem.molecule)[0, core]).mean() < 0.7
-    )
+    assert rmsd(models[:, core], read_coordinates(nmr / "1d3z/1UBQ.pdb", problem.molecule)[0, core]).mean() < 0.7
     (noe,) = summary["datasets"]
     recomputed = np.mean([1444 / chi2(x, problem.datasets[0], np.log(noe["scale"])) for x in models])
     assert 35 < noe["weight"]["mean"] < 70
@@ -79,9 +77,7 @@ def test_the_demo_finds_its_answer_without_mpi(tmp_path):
     ensemble = Ensemble(folder)
     assert ensemble.converged
     assert ensemble.weight("noe").mean() == pytest.approx(0.15**-2, rel=0.15)
-    models, answer = (
-        read_coordinates(folder / f"{name}.pdb", ensemble.molecule) for name in ("ensemble", "answer")
-    )
+    models, answer = (read_coordinates(folder / f"{name}.pdb", ensemble.molecule) for name in ("ensemble", "answer"))
     backbone = backbone_atoms(ensemble.molecule, ensemble.ordered)
     assert rmsd(models[:, backbone], answer[0, backbone]).mean() < 0.8
     assert "SIMULATED" in done.stdout
@@ -183,9 +179,7 @@ def test_a_terminal_gets_a_live_display(peptide, tmp_path, ranks):
     screen, terminal = pty.openpty()
     words = "run", *peptide, "--out", tmp_path, "--warmup", 50, "--sweeps", 300, "--ranks", ranks
     environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(
-        [*COMMAND, *map(str, words)], stdout=terminal, stderr=terminal, env=environment
-    ) as job:
+    with subprocess.Popen([*COMMAND, *map(str, words)], stdout=terminal, stderr=terminal, env=environment) as job:
         os.close(terminal)
         shown = b""
         with suppress(OSError):

@@ -35,11 +35,7 @@ def endless_job(folder):
     (folder / "noe.tbl").write_text("assign (resid 1 and name HA) (resid 4 and name HA) 4.0 1.0 1.0\n")
     words = "run noe.tbl peptide.fasta --out=out --ranks=2 --replicas=4 --warmup=10 --sweeps=100000000"
     with subprocess.Popen(
-        [*mpiexec.PROGRAM, *words.split()],
-        cwd=folder,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
+        [*mpiexec.PROGRAM, *words.split()], cwd=folder, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as job:
         try:
             yield job
@@ -107,9 +103,7 @@ def test_which_launchers_fit(monkeypatch, vendor, build, environment, fits):
 
 def test_the_other_make_s_launcher_is_refused_in_one_line(library):
     foreign = HYDRA if library == launcher.OPEN_MPI else PMIX | {"OMPI_COMM_WORLD_SIZE": "2"}
-    done = subprocess.run(
-        [*mpiexec.PROGRAM, "demo"], env=os.environ | foreign, capture_output=True, text=True
-    )
+    done = subprocess.run([*mpiexec.PROGRAM, "demo"], env=os.environ | foreign, capture_output=True, text=True)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2 and "own mpiexec" in line
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from remcmpi import InputError, determine_structure
-from remcmpi_launch import submit as submitting
+from remcmpi_launch import job_script as rendering
 from remcmpi_launch.main import main
 from remcmpi_launch.parsing import parse, unparse
 from remcmpi_launch.submit import job_script, submit
@@ -52,7 +52,7 @@ def cluster(tmp_path, monkeypatch):
         Path("bin", name).write_text(text)
         Path("bin", name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(submitting, "mpi_library", lambda: ("MPICH", ""))
+    monkeypatch.setattr(rendering, "mpi_library", lambda: ("MPICH", ""))
     Path("peptide.fasta").write_text(">peptide\nAGSAV\n")
     Path("noe.tbl").write_text("assign (resid 1 and name HA) (resid 4 and name HA) 4.0 1.0 1.0\n")
 
@@ -81,9 +81,7 @@ def test_print_shows_every_option_and_submits_nothing(capsys):
     assert main(["submit", *options.split(), *others.split(), *RUN, "--time", "5m"]) == 0
     script = capsys.readouterr().out
     expected = {"account": "a", "partition": "p", "time": "1440", "nodes": "2", "gpus": "a100:2"}
-    assert (
-        directives(script).items() >= (expected | {"job-name": "fold", "mem": "4G", "exclusive": ""}).items()
-    )
+    assert directives(script).items() >= (expected | {"job-name": "fold", "mem": "4G", "exclusive": ""}).items()
     assert inner(execute(script)[1])[1]["time"] == 300
     assert not Path("submitted").exists() and not Path("out").exists()
 
@@ -126,7 +124,7 @@ def test_the_warning_suits_the_limit(limit, lead):
     ],
 )
 def test_the_plugin_follows_the_library(monkeypatch, library, options, plugin):
-    monkeypatch.setattr(submitting, "mpi_library", lambda: library)
+    monkeypatch.setattr(rendering, "mpi_library", lambda: library)
     assert f"--mpi={plugin}" in execute(job_script(RUN, **options))[1]
 
 
@@ -135,15 +133,13 @@ def test_the_plugin_is_chosen_after_the_setup():
 
 
 def test_several_tasks_need_a_library(monkeypatch):
-    monkeypatch.setattr(submitting, "mpi_library", lambda: None)
+    monkeypatch.setattr(rendering, "mpi_library", lambda: None)
     assert directives(job_script(RUN))["ntasks"] == "1"
     with pytest.raises(InputError, match="need an MPI library"):
         job_script(RUN, tasks=2)
 
 
-@pytest.mark.parametrize(
-    "name", ["""a "b" 'c' $(touch x) `touch x` %j @setup""", "a\r\n#SBATCH --x\ntouch x\\"]
-)
+@pytest.mark.parametrize("name", ["""a "b" 'c' $(touch x) `touch x` %j @setup""", "a\r\n#SBATCH --x\ntouch x\\"])
 def test_paths_stay_text(name):
     Path("noe.tbl").rename(name + ".tbl")
     script = job_script(["run", name + ".tbl", "peptide.fasta", "--out", name])
@@ -224,10 +220,7 @@ def test_a_stored_run_goes_on_only_when_asked():
     assert inner(execute(job_script([*RUN, "--resume"]))[1])[1]["resume"]
     script = job_script(["resume", "out"])
     assert directives(script)["ntasks"] == "10"
-    assert inner(execute(script, SLURM_RESTART_COUNT="1")[1]) == (
-        "resume",
-        {"folder": Path("out").absolute()},
-    )
+    assert inner(execute(script, SLURM_RESTART_COUNT="1")[1]) == ("resume", {"folder": Path("out").absolute()})
 
 
 def test_without_sbatch(monkeypatch):
@@ -237,9 +230,7 @@ def test_without_sbatch(monkeypatch):
 
 
 def test_a_refusal_is_one_line_and_leaves_no_folders():
-    Path("bin/sbatch").write_text(
-        "#!/bin/sh\nprintf 'sbatch: error: no such account\\nask us\\n' >&2; exit 1"
-    )
+    Path("bin/sbatch").write_text("#!/bin/sh\nprintf 'sbatch: error: no such account\\nask us\\n' >&2; exit 1")
     with pytest.raises(InputError, match=r"job: no such account; ask us$"):
         submit(RUN, seeds="1-2")
     assert not Path("out").exists()

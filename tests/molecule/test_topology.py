@@ -30,9 +30,7 @@ def test_geometry_and_names_match_a_deposited_structure(nmr, file):
     deposited = read_coordinates(nmr / file, molecule)[0]
     assert np.isnan(deposited).any(1).mean() < 0.01
     heavy = (molecule.elements[molecule.bonds] != "H").all(1)
-    assert (
-        np.nanmax(np.abs(lengths(molecule, deposited) - lengths(molecule, molecule.template))[heavy]) < 0.05
-    )
+    assert np.nanmax(np.abs(lengths(molecule, deposited) - lengths(molecule, molecule.template))[heavy]) < 0.05
     with np.errstate(invalid="ignore"):
         theirs = {label: sign for label, sign in handedness(molecule, deposited).items() if sign == sign}
     assert len(theirs) > 200
@@ -41,18 +39,12 @@ def test_geometry_and_names_match_a_deposited_structure(nmr, file):
 
 def test_every_residue_has_its_formula_and_closed_rings():
     hydrogens = dict(
-        zip(
-            "GASCVTILDNEQMKRPHFYW",
-            [3, 5, 5, 5, 9, 7, 11, 11, 4, 6, 6, 8, 9, 13, 13, 7, 8, 9, 9, 10],
-            strict=True,
-        )
+        zip("GASCVTILDNEQMKRPHFYW", [3, 5, 5, 5, 9, 7, 11, 11, 4, 6, 6, 8, 9, 13, 13, 7, 8, 9, 9, 10], strict=True)
     )
     molecule = build_molecule(from_letters(f"G{ALL}G"))
     counts = np.bincount(molecule.residue_index, molecule.elements == "H")[1:-1]
     assert dict(zip(ALL, counts, strict=True)) == hydrogens
-    heavy = (molecule.elements[molecule.bonds] != "H").all(1) & (
-        molecule.elements[molecule.bonds] != "S"
-    ).all(1)
+    heavy = (molecule.elements[molecule.bonds] != "H").all(1) & (molecule.elements[molecule.bonds] != "S").all(1)
     assert (
         1.22
         < lengths(molecule, molecule.template)[heavy].min()
@@ -78,9 +70,7 @@ def test_chains_cis_peptides_and_disulfides():
     x = coordinates(molecule, np.ones(len(molecule.torsion_names)))
 
     def omega(i):
-        return dihedral(
-            *x[[molecule.atom(*key) for key in ((i - 1, "CA"), (i - 1, "C"), (i, "N"), (i, "CA"))]]
-        )
+        return dihedral(*x[[molecule.atom(*key) for key in ((i - 1, "CA"), (i - 1, "C"), (i, "N"), (i, "CA"))]])
 
     assert np.cos([omega(1), omega(2), omega(3)]) == pytest.approx([-1, 1, -1], abs=1e-4)
     assert (molecule.parents < 0).sum() == (molecule.names == "OXT").sum() == 2

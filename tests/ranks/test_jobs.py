@@ -24,16 +24,7 @@ except Exception:
 
 
 def test_the_tests_that_run_on_every_rank():
-    words = (
-        "-m",
-        "pytest",
-        "--only-mpi",
-        "-x",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        TESTS / "ranks" / "test_on_ranks.py",
-    )
+    words = ("-m", "pytest", "--only-mpi", "-x", "-q", "-p", "no:cacheprovider", TESTS / "ranks" / "test_on_ranks.py")
     assert finished(sys.executable, *words, ranks=3).stdout.count("3 passed") == 3
 
 

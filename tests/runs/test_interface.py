@@ -25,12 +25,7 @@ def test_the_result_converts_to_xarray_and_arviz(tmp_path):
     assert posterior["slope"].dims == ("chain", "draw")
     assert np.array_equal(posterior["slope"], result["slope"])
     assert np.array_equal(posterior["weight"].sel(dataset="coarse"), result.weight("coarse"))
-    assert list(arviz.summary(result.to_arviz()).index) == [
-        "weight[fine]",
-        "weight[coarse]",
-        "offset",
-        "slope",
-    ]
+    assert list(arviz.summary(result.to_arviz()).index) == ["weight[fine]", "weight[coarse]", "offset", "slope"]
     stored = xarray.open_zarr(tmp_path / "samples.zarr")
     assert np.array_equal(stored["position"].sel(parameter="slope").T, result["slope"])
     assert stored["hot_position"].shape == (40, 4, 1, 2)
@@ -61,8 +56,7 @@ def test_every_form_of_a_function_gives_the_same_posterior(compiled, derivative)
 
 def test_a_weight_that_its_prior_sets_is_flagged():
     datasets = [
-        DataSet(name, lambda x: np.linspace(-1, 1, 40) - x[0], error)
-        for name, error in (("a", 0.01), ("b", 5.0))
+        DataSet(name, lambda x: np.linspace(-1, 1, 40) - x[0], error) for name, error in (("a", 0.01), ("b", 5.0))
     ]
     summary = sample(Model(X, datasets), seed=1, replicas=4, warmup=30, sweeps=30).summary()
     assert [data["weight"]["set_by_prior"] for data in summary["datasets"]] == [False, True]
@@ -83,17 +77,11 @@ def test_an_exception_in_a_model_reaches_the_caller(compiled):
     ("make", "cause"),
     [
         (lambda: sample(Model(X, log_prior=lambda x: (-0.5 * x @ x, x))), "derivative of log_prior is wrong"),
-        (
-            lambda: sample(Model(X, [DataSet("d", lambda x: (x - 1, 2 * np.eye(1)), 0.1)])),
-            "derivative of d is wrong",
-        ),
+        (lambda: sample(Model(X, [DataSet("d", lambda x: (x - 1, 2 * np.eye(1)), 0.1)])), "derivative of d is wrong"),
         (lambda: sample(Model(X, log_prior=lambda x: (0.0, np.zeros(2)))), "derivative of shape"),
         (lambda: sample(Model(X, log_prior=lambda x: -np.inf)), "not finite at any of"),
         (lambda: sample(Model(X, [DataSet("d", lambda x: 1.0, 0.1)])), "one-dimensional array"),
-        (
-            lambda: sample(Model([Parameter("x", low=0)], log_prior=sum, start=lambda rng: [-1])),
-            "beyond its bounds",
-        ),
+        (lambda: sample(Model([Parameter("x", low=0)], log_prior=sum, start=lambda rng: [-1])), "beyond its bounds"),
         (lambda: sample(Model(X, log_likelihood=lambda x: -x @ x), hottest=0), "prior"),
         (lambda: sample(Model(X, log_prior=lambda x: -x @ x), replicas=3), "independent ladders"),
         (lambda: sample(Model(X, log_prior=lambda x: -x @ x), weights=-1), "positive number"),
@@ -110,9 +98,7 @@ def test_mistakes_are_named(make, cause):
 
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_the_documented_example_runs_alone_and_under_mpiexec(tmp_path, ranks):
-    script = re.search(r"```python\n(.*?)```", (TESTS.parent / "docs" / "models.md").read_text(), re.DOTALL)[
-        1
-    ]
+    script = re.search(r"```python\n(.*?)```", (TESTS.parent / "docs" / "models.md").read_text(), re.DOTALL)[1]
     out = finished(sys.executable, "-c", script, ranks=ranks, cwd=tmp_path).stdout
     converged, slope, precise, rough = out.split()
     assert converged == "True"

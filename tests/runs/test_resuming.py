@@ -61,9 +61,7 @@ def test_kills_at_random_moments(peptide, whole, tmp_path, store):
     rng = random.Random(store)
     for passed, ranks in (-1, 1), (20, 2), (170, 1), (350, 2):
         words = "run", *peptide, "--out", tmp_path, *OPTIONS, "--store", store, "--resume", "--ranks", 1
-        with started(
-            *RESTLESS, *words[: -2 if ranks > 1 else None], ranks=ranks if ranks > 1 else None
-        ) as job:
+        with started(*RESTLESS, *words[: -2 if ranks > 1 else None], ranks=ranks if ranks > 1 else None) as job:
             wait_for(lambda passed=passed: sweeps_done(tmp_path) > passed, job)
             time.sleep(rng.uniform(0, 0.05))
             job.kill()
@@ -109,10 +107,7 @@ def test_stops_all_through_growing_ladders(tmp_path, monkeypatch):
     assert len(whole.status.events) >= 2
 
     def interrupt(progress):
-        if (
-            progress.status.sweep in (49, 399, 700, 999, 1999, 2350, whole.status.sweep - 30)
-            and progress.weights == {}
-        ):
+        if progress.status.sweep in (49, 399, 700, 999, 1999, 2350, whole.status.sweep - 30) and progress.weights == {}:
             stops.append(progress.status.sweep)
             signal.raise_signal(signal.SIGUSR1)
 
@@ -144,6 +139,4 @@ def test_another_model_or_other_settings_cannot_resume(regression, tmp_path):
 def test_time_only_cuts_a_run_short(regression, tmp_path):
     stopped = sample(regression, tmp_path, seed=1, warmup=20, sweeps=10, time=1e-9)
     assert (stopped.status.ending, stopped.sweeps, stopped.converged) == ("time", 0, False)
-    assert same_samples(
-        sample(regression, tmp_path, resume=True), sample(regression, seed=1, warmup=20, sweeps=10)
-    )
+    assert same_samples(sample(regression, tmp_path, resume=True), sample(regression, seed=1, warmup=20, sweeps=10))

@@ -74,9 +74,7 @@ def test_weight_has_its_analytic_distribution():
     """For a mean under a flat prior, w ~ Gamma(a + (n - 1) / 2, b + S / 2)."""
     y = np.random.default_rng(0).normal(2.0, 0.5, 9)
     data = DataSet("y", njit(lambda x: (y - x[0], -np.ones((9, 1)))), smallest_error=0.1)
-    weights = sample(
-        Model([Parameter("mean")], [data]), seed=4, replicas=8, hottest=0.5, sweeps=50_000
-    ).weight("y")
+    weights = sample(Model([Parameter("mean")], [data]), seed=4, replicas=8, hottest=0.5, sweeps=50_000).weight("y")
     exact = stats.gamma(1 + 8 / 2, scale=1 / (0.01 + 9 * y.var() / 2))
     assert stats.kstest(weights[:, ::5].ravel(), exact.cdf).pvalue > 0.001
 
@@ -105,9 +103,7 @@ def test_calibration_by_simulation():
 def test_bounded_and_periodic_parameters():
     @njit
     def log_prior(x):
-        value = (
-            2 * np.log(x[0] - 1) - x[0] + np.log(-x[1]) + x[1] + np.log(x[2] / 4) + 4 * np.log(1 - x[2] / 4)
-        )
+        value = 2 * np.log(x[0] - 1) - x[0] + np.log(-x[1]) + x[1] + np.log(x[2] / 4) + 4 * np.log(1 - x[2] / 4)
         angle = np.radians(x[3] - 350)
         slopes = [2 / (x[0] - 1) - 1, 1 / x[1] + 1, 1 / x[2] - 4 / (4 - x[2]), -np.radians(2 * np.sin(angle))]
         return value + 2 * np.cos(angle), np.array(slopes)
@@ -154,9 +150,7 @@ def test_a_proposal_that_is_not_finite_is_rejected(poison, in_gradient):
             return (value, gradient * poison) if in_gradient else (poison, gradient)
         return value, gradient
 
-    draws = sample(Model([Parameter("x")], log_prior=log_prior), seed=9, replicas=4, warmup=200, sweeps=1500)[
-        "x"
-    ]
+    draws = sample(Model([Parameter("x")], log_prior=log_prior), seed=9, replicas=4, warmup=200, sweeps=1500)["x"]
     assert draws.max() <= 0.5
     assert abs(z_score(draws, stats.truncnorm.mean(-np.inf, 0.5))) < 4
 

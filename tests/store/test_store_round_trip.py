@@ -75,9 +75,7 @@ def test_xarray_opens_a_moved_folder(folder, kind, length):
 
 def test_zarr_opens_a_column_alone(folder):
     toy.start(folder, "zarr", 7).close()
-    np.testing.assert_array_equal(
-        zarr.open_array(folder / "samples.zarr/x", mode="r")[:], toy.rows(0, 7)["x"]
-    )
+    np.testing.assert_array_equal(zarr.open_array(folder / "samples.zarr/x", mode="r")[:], toy.rows(0, 7)["x"])
 
 
 def test_lazy_selections(folder, kind):
@@ -177,16 +175,11 @@ def test_the_layout_is_fixed_by_the_first_row(folder, kind):
     ],
 )
 def test_inconsistent_layouts_are_refused(folder, bad):
-    with (
-        RunWriter.create(folder, "zarr", {}, {}) as writer,
-        pytest.raises(ValueError, match=r"column|dimension"),
-    ):
+    with RunWriter.create(folder, "zarr", {}, {}) as writer, pytest.raises(ValueError, match=r"column|dimension"):
         writer.begin(bad)
 
 
-@pytest.mark.parametrize(
-    "change", [{"energy": np.zeros(3)}, {"y": np.zeros(2)}, {"accepted": np.ones((2, 2))}]
-)
+@pytest.mark.parametrize("change", [{"energy": np.zeros(3)}, {"y": np.zeros(2)}, {"accepted": np.ones((2, 2))}])
 def test_rows_that_do_not_fit_are_refused(folder, change):
     with toy.start(folder, "zarr", 1) as writer, pytest.raises(ValueError, match="column"):
         writer.commit(toy.rows(1, 3) | change, {}, {})

@@ -16,9 +16,7 @@ from remcmpi.structure.protein import protein_model
 
 
 def distances(kind, pairs, measured):
-    return Distances(
-        kind, kind, len(pairs), tuple(pairs), np.array(measured), np.arange(len(pairs)), "made up", {}
-    )
+    return Distances(kind, kind, len(pairs), tuple(pairs), np.array(measured), np.arange(len(pairs)), "made up", {})
 
 
 def random_problem(rng, length, **links):
@@ -26,10 +24,7 @@ def random_problem(rng, length, **links):
     molecule = build_molecule(from_letters(letters), **links)
     datasets = []
     for kind, count, most in ("noe", rng.integers(1, 70), 12), ("hbond", 16, 1):
-        pairs = [
-            np.sort(rng.choice(len(molecule.names), (rng.integers(1, most + 1), 2), False))
-            for _ in range(count)
-        ]
+        pairs = [np.sort(rng.choice(len(molecule.names), (rng.integers(1, most + 1), 2), False)) for _ in range(count)]
         datasets.append(distances(kind, pairs, rng.uniform(2, 6, count)))
     return Problem(molecule, tuple(datasets), ())
 
@@ -116,9 +111,7 @@ def test_two_torsions_against_quadrature():
     names = [("H1", "O"), ("H2", "OXT"), ("HA2", "O"), ("HA3", "H3"), ("N", "O"), ("H1", "HA2")]
     pairs = [np.array([[molecule.atom(0, a), molecule.atom(0, b)]]) for a, b in names]
     data = distances("hbond", pairs, [2.4, 3.6, 2.8, 2.3, 3.3, 2.9])
-    result = sample(
-        protein_model(Problem(molecule, (data,), ())), seed=1, replicas=12, warmup=100, sweeps=3000
-    )
+    result = sample(protein_model(Problem(molecule, (data,), ())), seed=1, replicas=12, warmup=100, sweeps=3000)
 
     reference, axis = Reference(molecule), np.linspace(-np.pi, np.pi, 48, endpoint=False)
     grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
@@ -129,10 +122,5 @@ def test_two_torsions_against_quadrature():
     for k in 0, 1:
         for function in np.cos, np.sin:
             assert (
-                abs(
-                    z_score(
-                        function(result["torsion"][..., k]), np.average(function(grid[:, k]), weights=density)
-                    )
-                )
-                < 4
+                abs(z_score(function(result["torsion"][..., k]), np.average(function(grid[:, k]), weights=density))) < 4
             )

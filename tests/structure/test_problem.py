@@ -131,9 +131,7 @@ def test_atoms_decide_the_kind(read, first, second, kind):
 
 
 def test_unambiguous_keeps_groups_within_a_residue(read):
-    spanning = (
-        noe("(resid 3 or resid 4) and name HA") + noe(at(5, "HA")) + f"or ({at(6, 'HA')}) ({at(10, 'HA')})\n"
-    )
+    spanning = noe("(resid 3 or resid 4) and name HA") + noe(at(5, "HA")) + f"or ({at(6, 'HA')}) ({at(10, 'HA')})\n"
     (data,) = read(noe(at(6, "HD*")) + spanning, unambiguous=True).datasets
     assert (data.lines.tolist(), data.dropped) == ([1], {"a selection spans several residues": 2})
 
@@ -217,9 +215,7 @@ def test_ubiquitin_gives_the_papers_data(nmr, unambiguous, used, weight):
     assert (counts["dihedrals"], counts["RDCs"], counts["J couplings"]) == (98, 945, 362)
 
     model = read_coordinates(structure, problem.molecule)[0]
-    sums = [
-        (np.linalg.norm(model[pairs[:, 0]] - model[pairs[:, 1]], axis=1) ** -6).sum() for pairs in noes.pairs
-    ]
+    sums = [(np.linalg.norm(model[pairs[:, 0]] - model[pairs[:, 1]], axis=1) ** -6).sum() for pairs in noes.pairs]
     chi2 = np.square(np.log(noes.measured) + np.log(sums) / 6).sum()
     assert used / chi2 == pytest.approx(weight, abs=0.05)
 
