@@ -154,6 +154,6 @@ def _doubled(log_density: float, gradient: Doubles) -> tuple[float, Doubles, flo
 def _squares(residuals: Doubles, derivative: Doubles) -> tuple[float, Doubles, float]:
     """The derivative is the Jacobian J, or already J' r."""
     r, d = np.asarray(residuals, np.float64), np.asarray(derivative, np.float64)
-    if d.ndim == 1:
+    if derivative.ndim == 1:
         return np.dot(r, r), d, 2.0
     return np.dot(r, r), np.dot(r, d), 2.0

@@ -70,7 +70,7 @@ def build_scratch(parameters: int, terms: int) -> Scratch:
 def draw_pace(pace: Doubles, trajectory: int, stream: Stream) -> tuple[float, int]:
     """A step and an even number of steps. Both vary, against resonance and to get out of stiff corners."""
     step = np.exp(pace[LOG_STEP]) * (0.7 + 0.6 * uniform(stream))
-    duration = (trajectory * step or np.exp(pace[LOG_DURATION])) * (0.75 + 0.5 * uniform(stream))
+    duration = (trajectory * step or np.exp(pace[LOG_DURATION])) * (0.55 + 0.8 * uniform(stream))
     steps = 2 * int(min(1.0 + 0.5 * duration / step, MAX_STEPS / 2))
     return min(step, duration / steps), steps
 
@@ -134,7 +134,11 @@ def tune_pace(pace: Doubles, outcome: Outcome, aims: Aims) -> None:
     pace[REVERSALS] += error * pace[LAST_ERROR] < 0.0
     pace[LAST_ERROR] = error
     rate = (1.0 + pace[REVERSALS]) ** -0.8
-    pace[LOG_STEP] = min(max(pace[LOG_STEP] + rate * error, -60.0), 30.0)
+    change = rate * error
+    if pace[REVERSALS] == 0.0:  # still searching for the scale, which the duration shares
+        change = 0.5 if error > 0.0 else 2.0 * error
+        pace[LOG_DURATION] += change
+    pace[LOG_STEP] = min(max(pace[LOG_STEP] + change, -60.0), 30.0)
     if outcome.acceptance > 0.0 and np.isfinite(outcome.growth):
         pace[LOG_DURATION] += 0.5 * rate * outcome.acceptance * (min(max(outcome.growth, -3.0), 3.0) - aims.growth)
     pace[LOG_DURATION] = min(

@@ -138,6 +138,7 @@ class Ladders:
             moves=np.zeros((n, size)),
             changes=np.zeros((n, size)),
             works=np.zeros((n, size)),
+            sums=np.zeros((n, size)),
             products=np.zeros((n, size if size <= DENSE_LIMIT else 1, size)),
         )
         return Replicas(

@@ -33,6 +33,7 @@ class Moments(NamedTuple):
     moves: Doubles  # (parameters,) squared changes of position
     changes: Doubles  # (parameters,) squared changes of gradient
     works: Doubles  # (parameters,) changes of position times those of gradient
+    sums: Doubles  # (parameters,) of the gradients
     products: Table  # (parameters, parameters) lower triangle of g g', or (1, parameters) its diagonal
 
 
@@ -85,6 +86,7 @@ def observe_gradient(moments: Moments, gradient: Doubles) -> None:
     moments.observations[0] += 1.0
     dense = len(moments.products) == len(gradient)
     for i in range(len(gradient)):
+        moments.sums[i] += gradient[i]
         if dense:
             row, g = moments.products[i], gradient[i]
             for j in range(i + 1):
@@ -93,12 +95,14 @@ def observe_gradient(moments: Moments, gradient: Doubles) -> None:
             moments.products[0, i] += gradient[i] ** 2
 
 
+@np.errstate(all="ignore")
 def fit_rough(metric: Metric, moments: Moments, floor: Doubles) -> None:
     """A diagonal metric from how the gradient changed along the moves, which holds far from equilibrium too."""
     seen = (moments.moves > 0) & (moments.changes > 0) & np.isfinite(moments.changes + moments.moves)
     metric.scale[seen] = (np.sqrt(moments.changes[seen] / moments.moves[seen]) + floor[seen]) ** -0.5
 
 
+@np.errstate(all="ignore")
 def fit(metric: Metric, moments: Moments, floor: Doubles) -> None:
     """Set M to the gradients' covariance plus `floor` on the diagonal, shrunk toward the present M.
 
@@ -108,18 +112,24 @@ def fit(metric: Metric, moments: Moments, floor: Doubles) -> None:
     if not was_dense and np.all(moments.works >= _SEPARABLE * np.sqrt(moments.moves * moments.changes)):
         fit_rough(metric, moments, floor)  # exact for independent normals, however few the draws
         return
-    dense = len(moments.products) == size
-    variance = (np.diag(moments.products) if dense else moments.products[0]) / max(count, 1) + floor
+    # Far from equilibrium the gradients' mean is not zero, and as mass it would keep the chain there.
+    dense, mean = len(moments.products) == size, moments.sums / max(count, 1)
+    variance = (np.diag(moments.products) if dense else moments.products[0]) / max(count, 1) - mean**2 + floor
     if count < 10 or not np.all((variance > 0) & np.isfinite(variance)):
         return
     scale = variance**-0.5
     if dense:
-        covariance = (moments.products + np.tril(moments.products, -1).T) / count + np.diag(floor)
+        covariance = (moments.products + np.tril(moments.products, -1).T) / count
+        covariance += np.diag(floor) - np.outer(mean, mean)
         stored = metric.factor.reshape(padded(size), -1)[:size, :size]
         whitener = stored * metric.scale if was_dense else np.diag(scale)
-        whitened, shrinkage = _shrink(whitener @ covariance @ whitener.T, count)
+        whitened = whitener @ covariance @ whitener.T
+        if not np.isfinite(whitened).all():
+            return
+        whitened, shrinkage = _shrink(whitened, count)
         if was_dense or shrinkage < 0.4:
-            stored[:] = np.tril(np.linalg.solve(np.linalg.cholesky(whitened), whitener / scale))
+            factor = np.tril(np.linalg.solve(np.linalg.cholesky(whitened), whitener / scale)).astype(np.float32)
+            stored[:] = factor if np.isfinite(factor).all() else 0.0
     metric.scale[:] = scale
 
 
@@ -127,9 +137,10 @@ def _shrink(covariance: Table, count: float) -> tuple[Table, float]:
     """Toward a multiple of the identity, by the share of its eigenvalues' spread that noise explains."""
     size = len(covariance)
     values, vectors = np.linalg.eigh(covariance)
+    values = np.maximum(values, 1e-8 * values[-1])
     # With ample draws even the smallest eigenvalues are known to a factor, and only a logarithm keeps them small.
     ample = count >= 3 * size
-    spread = np.log(np.maximum(values, 1e-8 * values[-1])) if ample else values / values.mean()
+    spread = np.log(values) if ample else values / values.mean()
     shrinkage = float(np.clip((size + 1) / count / max(spread.var(), 1e-12), 1e-6, 1.0))
     spread += shrinkage * (spread.mean() - spread)
     return (vectors * (np.exp(spread) if ample else spread * values.mean())) @ vectors.T, shrinkage

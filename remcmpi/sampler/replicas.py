@@ -30,6 +30,7 @@ class Rungs(NamedTuple):
     moves: Table
     changes: Table
     works: Table
+    sums: Table
     products: Tables
 
 
@@ -72,7 +73,9 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
     target, rungs, stream, report = replicas.target, replicas.rungs, replicas.stream, replicas.reports[i]
     state, proposal = State(rungs.position[i], replicas.gradient, report[MISFITS:]), replicas.scratch.proposal
     metric = Metric(rungs.scale[i], rungs.factor[i])
-    moments = Moments(rungs.observations[i], rungs.moves[i], rungs.changes[i], rungs.works[i], rungs.products[i])
+    moments = Moments(
+        rungs.observations[i], rungs.moves[i], rungs.changes[i], rungs.works[i], rungs.sums[i], rungs.products[i]
+    )
     energy = evaluate(target, state.position, state.gradient, state.misfits)
     for _ in range(replicas.jumps.per_sweep):
         energy = jump(replicas.jumps, target, state, energy, stream, proposal)

@@ -82,7 +82,7 @@ class Warmup:
             (metric.fit_rough if rough else metric.fit)(Metric(rungs.scale[i], rungs.factor[i]), moments, floor)
             for values in moments:
                 values[...] = 0.0
-        rungs.pace[:, hmc.REVERSALS] = 0.0
+        rungs.pace[:, [hmc.REVERSALS, hmc.LAST_ERROR]] = 0.0
         betas = ladders.ranks.on_root(lambda: spacing.equalise(ladders.betas, ladders.rates()[0], len(ladders.betas)))
         ladders.betas[:], self.status.betas = betas, betas.tolist()
         self.status.epoch += 1
@@ -101,14 +101,13 @@ class Warmup:
 
     def _grow(self, draws: Draws) -> Review | None:
         betas, rejection = self.ladders.betas, self.ladders.rates()[0]
-        needed = spacing.rungs_needed(rejection)
-        if needed > 1.25 * len(betas) or needed < 0.6 * len(betas):
-            betas, why = (
-                spacing.equalise(betas, rejection, max(needed, 2)),
-                "swaps were too " + ("rare" if needed > len(betas) else "easy"),
-            )
+        needed = max(spacing.rungs_needed(rejection), min(len(betas), 2))
+        if needed > 1.25 * len(betas):
+            betas, why = spacing.equalise(betas, rejection, needed), "swaps were too rare"
         elif self.settings.hottest is None and self._disagree(draws):
             betas, why = spacing.extend(betas, draws.positions.shape[-1]), "the ladders disagreed"
+        elif needed < 0.6 * len(betas):
+            betas, why = spacing.equalise(betas, rejection, needed), "swaps were too easy"
         else:
             return None
         return Review(f"{why}: now {len(betas)} rungs, down to a power of {betas[-1]:.3g}", betas=betas.tolist())
