@@ -15,8 +15,9 @@ from remcmpi.sampler.metric import Metric, Moments, kick, observe_gradient
 from remcmpi.sampler.streams import Stream, normal, uniform
 from remcmpi.sampler.target import Target, evaluate
 
-# A rung's pace: the logarithms of its step and of its trajectories' duration, and the state of their tuning.
-LOG_STEP, LOG_DURATION, REVERSALS, LAST_ERROR = range(4)
+# A rung's pace: the logarithms of its step and of its trajectories' duration; whether it has met places
+# too stiff for that step; and the state of the tuning.
+PACE = LOG_STEP, LOG_DURATION, WARY, REVERSALS, LAST_ERROR = range(5)
 
 _OUTER_KICK = 0.42356  # in steps, at either end of a pair; leapfrog has 0.5
 MAX_STEPS = 512
@@ -67,12 +68,17 @@ def build_scratch(parameters: int, terms: int) -> Scratch:
 
 
 @helper
-def draw_pace(pace: Doubles, trajectory: int, stream: Stream) -> tuple[float, int]:
-    """A step and an even number of steps. Both vary, against resonance and to get out of stiff corners."""
-    step = np.exp(pace[LOG_STEP]) * (0.7 + 0.6 * uniform(stream))
+def draw_pace(pace: Doubles, trajectory: int, stream: Stream) -> tuple[float, int, bool]:
+    """A step, an even number of steps, and whether the step is of the usual size. Both vary, against resonance.
+
+    A wary rung at times takes far smaller steps, without which it would never enter a funnel's neck.
+    """
+    step, usual = np.exp(pace[LOG_STEP]) * (0.7 + 0.6 * uniform(stream)), True
+    while pace[WARY] and not trajectory and uniform(stream) < 0.35:
+        step, usual = step / 3.0, False
     duration = (trajectory * step or np.exp(pace[LOG_DURATION])) * (0.55 + 0.8 * uniform(stream))
     steps = 2 * int(min(1.0 + 0.5 * duration / step, MAX_STEPS / 2))
-    return min(step, duration / steps), steps
+    return min(step, duration / steps), steps, usual
 
 
 @helper
@@ -133,6 +139,8 @@ def tune_pace(pace: Doubles, outcome: Outcome, aims: Aims) -> None:
     error = outcome.acceptance - aims.acceptance
     pace[REVERSALS] += error * pace[LAST_ERROR] < 0.0
     pace[LAST_ERROR] = error
+    if pace[REVERSALS] > 10 and outcome.acceptance < np.exp(-_ON_COURSE) and np.isfinite(outcome.energy):
+        pace[WARY] = 1.0
     rate = (1.0 + pace[REVERSALS]) ** -0.8
     change = rate * error
     if pace[REVERSALS] == 0.0:  # still searching for the scale, which the duration shares

@@ -127,7 +127,7 @@ class Ladders:
         posterior, n, size = self.posterior, len(self.mine), len(self.posterior.labels)
         kept_rungs = len(self.betas) if self.keep_hot else 1
         growth = hmc.GROWTH_ALONE if len(self.betas) == 1 else hmc.GROWTH_ON_A_LADDER
-        pace = np.zeros((n, 4))
+        pace = np.zeros((n, len(hmc.PACE)))
         pace[:, [hmc.LOG_STEP, hmc.LOG_DURATION]] = np.log([0.1, 0.5])
         rungs = Rungs(
             position=np.zeros((n, size)),

@@ -23,7 +23,7 @@ class Rungs(NamedTuple):
     """What lasts from sweep to sweep, a row for each replica. Only `position` moves in a swap."""
 
     position: Table  # (n, parameters) free coordinates
-    pace: Table  # (n, 4)
+    pace: Table  # (n, 5)
     scale: Table  # (n, parameters)
     factor: Factors  # (n, padded parameters ** 2)
     observations: Table  # (n, 1) this and the rest are the moments of warm-up
@@ -81,7 +81,7 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
         energy = jump(replicas.jumps, target, state, energy, stream, proposal)
     planned, gradients, trajectories, accepted = 0, 1 + replicas.jumps.per_sweep, 0, 0.0
     while trajectories == 0 or planned < replicas.steps:
-        step, drawn = draw_pace(rungs.pace[i], replicas.trajectory, stream)
+        step, drawn, usual = draw_pace(rungs.pace[i], replicas.trajectory, stream)
         # Every replica gets the same number of steps, so that no rank waits for another.
         steps = min(drawn, replicas.steps - planned) if replicas.steps else drawn
         outcome = propose(target, metric, moments, state, energy, Leg(step, steps, tuning), stream, replicas.scratch)
@@ -93,7 +93,7 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
             energy = outcome.energy
         if tuning:
             observe_gradient(moments, state.gradient)
-            if steps == drawn or trajectories == 0:
+            if usual and (steps == drawn or trajectories == 0):
                 tune_pace(rungs.pace[i], outcome, replicas.aims)
         planned, gradients = planned + steps, gradients + outcome.steps
         trajectories, accepted = trajectories + 1, accepted + outcome.acceptance

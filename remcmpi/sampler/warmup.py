@@ -56,7 +56,7 @@ class Warmup:
         if share == 1.0 or share == _FIRST_REVIEW:
             review = self.ladders.ranks.on_root(lambda: self._review(final=share == 1.0))
         if share < 1.0:
-            self._tune(rough=share in _ROUGH)
+            self._tune(share)
         self.ladders.reset_tallies()
         if review:
             self._repeat(review)
@@ -74,15 +74,19 @@ class Warmup:
         self._stride = thinning(self.length, 2 * status.ladders)
         self.trace = Trace(self.ladders, self.length // self._stride if self.ladders.ranks.root else 0)
 
-    def _tune(self, rough: bool) -> None:
+    def _tune(self, share: float) -> None:
         ladders = self.ladders
         rungs, floor = ladders.replicas.rungs, ladders.posterior.mass_floor()
         for i in range(len(ladders.mine)):
             moments = Moments(*(getattr(rungs, name)[i] for name in MOMENT_FIELDS))
-            (metric.fit_rough if rough else metric.fit)(Metric(rungs.scale[i], rungs.factor[i]), moments, floor)
+            (metric.fit_rough if share in _ROUGH else metric.fit)(
+                Metric(rungs.scale[i], rungs.factor[i]), moments, floor
+            )
             for values in moments:
                 values[...] = 0.0
         rungs.pace[:, [hmc.REVERSALS, hmc.LAST_ERROR]] = 0.0
+        if self.status.round == 0 and share < _FIRST_REVIEW:  # until now, a poor metric explains any divergence
+            rungs.pace[:, hmc.WARY] = 0.0
         betas = ladders.ranks.on_root(lambda: spacing.equalise(ladders.betas, ladders.rates()[0], len(ladders.betas)))
         ladders.betas[:], self.status.betas = betas, betas.tolist()
         self.status.epoch += 1
@@ -104,7 +108,7 @@ class Warmup:
         needed = max(spacing.rungs_needed(rejection), min(len(betas), 2))
         if needed > 1.25 * len(betas):
             betas, why = spacing.equalise(betas, rejection, needed), "swaps were too rare"
-        elif self.settings.hottest is None and self._disagree(draws):
+        elif self.settings.hottest is None and self.ladders.posterior.terms.power.any() and self._disagree(draws):
             betas, why = spacing.extend(betas, draws.positions.shape[-1]), "the ladders disagreed"
         elif needed < 0.6 * len(betas):
             betas, why = spacing.equalise(betas, rejection, needed), "swaps were too easy"
