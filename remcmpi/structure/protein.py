@@ -49,7 +49,7 @@ def _strategy(problem: Problem) -> Strategy:
         jumps=25,
         jump_groups=_jump_groups(problem),
         anneal=partial(anneal, default_schedule(torsions)),
-        tries=3,
+        tries=4,
         judge=partial(judge_structure, problem.molecule),
         disagreement=1.3,
     )
