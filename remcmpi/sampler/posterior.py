@@ -50,8 +50,9 @@ class Posterior:
     def start(self, seed: int, *keys: int) -> Start:
         """One that owes nothing to any start with other keys."""
         rng = np.random.default_rng([seed, START, *keys])
-        if self.strategy.anneal:
-            return self.strategy.anneal(self.target, rng)
+        return self.strategy.anneal(self.target, rng) if self.strategy.anneal else self._finite_start(rng)
+
+    def _finite_start(self, rng: np.random.Generator) -> Start:
         for tries in range(1, _TRIES + 1):
             free = self._draw(rng)
             energy, gradient, *_ = self.evaluate(free)
@@ -107,7 +108,7 @@ class Posterior:
         return self._kernel(name, function, None)[0], (self._powers.get(name, 0.0), 0.0, 1.0, 0.0, 0.0, 0.0)
 
     def _check_derivatives(self) -> None:
-        x = self.evaluate(self.start(0).position).values
+        x = self.evaluate(self._finite_start(np.random.default_rng(0)).position).values
         widths = np.minimum(np.abs(x) + 1e-3, np.minimum(x - self.space.low, self.space.high - x))
         for function in self.functions:
             if function.has_derivative:
