@@ -11,7 +11,7 @@ from remcmpi.molecule.kinematics import coordinates
 from remcmpi.runs.result import Result
 from remcmpi.sampler.convergence import Array
 from remcmpi.store.folder import RunReader
-from remcmpi.structure.agreement import backbone_atoms, judge_structure, ordered_residues, superpose
+from remcmpi.structure.agreement import backbone_atoms, core_residues, judge_structure, ordered_residues, superpose
 from remcmpi.structure.archive import stored_molecule, stored_structure
 
 MOST_MODELS = 9999  # a PDB file can number no more
@@ -28,8 +28,13 @@ class Ensemble(Result):
 
     @cached_property
     def ordered(self) -> NDArray[np.bool_]:
-        """(residues,) those whose backbone torsions are well defined, or all if none is."""
+        """(residues,) those whose backbone torsions are well defined."""
         return ordered_residues(self.molecule, self.draws.positions[..., : len(self.molecule.torsion_names)])
+
+    @cached_property
+    def core(self) -> NDArray[np.bool_]:
+        """(atoms,) N, CA and C of the ordered residues, or of all if there are hardly any."""
+        return backbone_atoms(self.molecule, core_residues(self.ordered))
 
     def models(self, count: int) -> Array:
         """(count, atoms, 3) in angstrom: evenly spaced draws, from each ladder in turn, superposed on the core."""
@@ -42,5 +47,4 @@ class Ensemble(Result):
         step = self.sweeps // rounds
         rows = self.read("position", (self.sweeps - step * (rounds - 1)) // 2, None, step)[:rounds]
         points = coordinates(self.molecule, rows.reshape(-1, rows.shape[-1])[:count, :torsions])
-        core = backbone_atoms(self.molecule, self.ordered)
-        return superpose(points, points[0] - points[0, core].mean(0), core)
+        return superpose(points, points[0] - points[0, self.core].mean(0), self.core)

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from remcmpi.errors import InputError
 from remcmpi.formats.models import write_coordinates
+from remcmpi.formats.records import read_text
 from remcmpi_analysis.ensemble import Ensemble
 from remcmpi_analysis.summarising import summarise_ensemble, verdict
 
@@ -11,6 +13,9 @@ DEFAULT_MODELS = 20
 
 def export(folder: str | Path, file: str | Path, models: int | None = None) -> list[str]:
     """Write evenly spaced posterior draws as PDB or mmCIF, by the file's suffix. Returns the file's remarks."""
+    file = Path(file)
+    if file.is_file() and file.stat().st_size and not _is_export(file):
+        raise InputError("exists, and is not an earlier export; remove it, or choose another name", file)
     ensemble = Ensemble(folder)
     available = ensemble.sweeps * ensemble.status.ladders
     points = ensemble.models(min(DEFAULT_MODELS, available) if models is None else models)
@@ -24,5 +29,9 @@ def export(folder: str | Path, file: str | Path, models: int | None = None) -> l
     for data in summary["datasets"]:
         scale = f", scale {data['scale']:.3f}" if "scale" in data else ""
         remarks.append(f"{data['name']}: {data['used']} restraints, weight {data['weight']['mean']:.3g}{scale}.")
-    write_coordinates(Path(file), ensemble.molecule, points, remarks)
+    write_coordinates(file, ensemble.molecule, points, remarks)
     return remarks
+
+
+def _is_export(file: Path) -> bool:
+    return " ladders, by remcmpi " in read_text(file).content

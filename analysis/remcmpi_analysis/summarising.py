@@ -8,7 +8,7 @@ import numpy as np
 
 from remcmpi.runs.result import Result
 from remcmpi.store.folder import RunReader
-from remcmpi.structure.agreement import backbone_atoms, mean_structure, rmsd
+from remcmpi.structure.agreement import mean_structure, rmsd
 from remcmpi.structure.archive import KEY
 from remcmpi_analysis.ensemble import Ensemble
 
@@ -34,7 +34,7 @@ def summarise_ensemble(ensemble: Ensemble) -> dict[str, Any]:
         if (column := ensemble.columns.get(f"log_scale_{entry['name']}")) is not None:
             entry["scale"] = float(np.exp(ensemble.draws.positions[..., column]).mean())
     models = ensemble.models(min(_MODELS, ensemble.sweeps * ensemble.status.ladders))
-    core = models[:, backbone_atoms(ensemble.molecule, ensemble.ordered)]
+    core = models[:, ensemble.core]
     figures.update(ordered=_ranges(ensemble), spread=float(rmsd(core, mean_structure(core)).mean()))
     return figures
 
@@ -44,7 +44,7 @@ def verdict(figures: dict[str, Any]) -> str:
     if figures["converged"]:
         return "Converged: the independent ladders agree."
     if not figures["sweeps"]:
-        return "NOT CONVERGED: there are no samples yet, since warm-up has not finished."
+        return "NOT CONVERGED: there are no samples yet."
     return "NOT CONVERGED: these samples may not represent the posterior."
 
 

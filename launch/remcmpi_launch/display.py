@@ -78,8 +78,8 @@ class _Display:
 
 def _describe(progress: Progress) -> tuple[str, str]:
     status = progress.status
-    if status.unstarted:
-        return "starting", "annealing the starts from random torsions"
+    if status.tries:
+        return "starting", f"annealing from random torsions: {len(status.tries)} to go"
     stage = "sampling" if status.warm else "warm-up" + f" round {status.round + 1}" * (status.round > 0)
     parts = [f"{stage}: sweep {progress.done}" + (f" of {progress.goal}" if progress.goal else "")]
     parts += [f"{name} weight {weight:.3g}" for name, weight in progress.weights.items()]

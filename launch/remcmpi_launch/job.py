@@ -70,7 +70,7 @@ def _check_run(job: Job, folder: Path, seed: int | None) -> None:
     given = {field.name: job.values[field.name] for field in fields(Settings) if field.name in job.values}
     given["seed"] = seed
     settings = Settings(**given)
-    with closing(Opening(folder, job.values.get("store", "zarr"), Provenance())) as opening:
+    with closing(Opening(folder, job.values.get("store"), Provenance())) as opening:
         if job.name == "resume" or (job.values.get("resume") and opening.exists()):
             stored_structure(folder, RunReader(folder).description)
             opening.take_up(given)

@@ -55,11 +55,9 @@ def summary_lines(summary: Figures) -> list[str]:
     lines = [*summary.get("notes", []), verdict(summary), _state(summary) + _advice(summary)]
     if summary["sweeps"]:
         lines += [*_weight_lines(summary["datasets"]), *_parameter_lines(summary.get("parameters", [])), ""]
-        if summary.get("ordered"):
-            lines += [
-                f"Ordered residues: {summary['ordered']}. Their backbone lies {summary['spread']:.2f} A from its mean.",
-                "",
-            ]
+        if "ordered" in summary:
+            spread = f"The backbone lies {summary['spread']:.2f} A from its mean."
+            lines += [f"Ordered residues: {summary['ordered'] or 'none'}. {spread}", ""]
         lines += _check_lines(summary)
     lines += ["", *_sampling_lines(summary)]
     return lines + (_unused_lines(summary) if "unused" in summary else [])

@@ -1,5 +1,6 @@
 """Rank 0 opens a run: a new one, or a stored one that is to go on."""
 
+import hashlib
 import secrets
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -28,7 +29,7 @@ class Provenance(NamedTuple):
 class Opening:
     """First `check` or `take_up`, which refuse before anything is compiled; then `enter`."""
 
-    def __init__(self, out: str | Path | None, store: str, provenance: Provenance) -> None:
+    def __init__(self, out: str | Path | None, store: str | None, provenance: Provenance) -> None:
         self.out, self.store, self.provenance = out, store, provenance
         self.checkpoint: Arrays = {}
         self._writer: RunWriter | MemoryRun | None = None
@@ -44,7 +45,7 @@ class Opening:
     def check(self, settings: Settings) -> tuple[Settings, Status | None]:
         """A new run's settings, with a seed."""
         if self.out is not None:
-            check_new(self.out, self.store, self.provenance.files)
+            check_new(self.out, self.store or "zarr", self.provenance.files)
         return replace(settings, seed=secrets.randbits(31) if settings.seed is None else settings.seed), None
 
     def take_up(self, keywords: Mapping[str, Any]) -> tuple[Settings, Status | None]:
@@ -53,6 +54,8 @@ class Opening:
         reader = writer.reader()
         stored = reader.description["settings"]
         given = {name: value for name, value in keywords.items() if value is not None}
+        if self.store not in (None, kind := reader.description["store"]):
+            raise InputError(f"this run began with store = {kind}, and cannot go on with {self.store}", self.out)
         for name, value in given.items():
             if name not in _GOALS and value != stored[name]:
                 raise InputError(
@@ -79,7 +82,7 @@ class Opening:
         if self.out is None:
             self._writer = MemoryRun(description)
         else:
-            self._writer = RunWriter.create(self.out, self.store, description, self.provenance.files)
+            self._writer = RunWriter.create(self.out, self.store or "zarr", description, self.provenance.files)
         return status
 
     def close(self) -> None:
@@ -92,15 +95,25 @@ class Opening:
         if "misfits" not in self.checkpoint:
             return True
         now = posterior.evaluate(self.checkpoint["position"][0]).misfits
-        # Another processor rounds float32 kernels differently.
-        slack = 0.0 if posterior.functions else 0.05
-        return np.allclose(now, self.checkpoint["misfits"], rtol=1e-4, atol=slack, equal_nan=True)
+        # This sees data that a function keeps to itself. Another processor rounds float32 kernels differently.
+        rtol, atol = (1e-9, 0.0) if posterior.functions else (1e-4, 0.05)
+        return np.allclose(now, self.checkpoint["misfits"], rtol, atol, equal_nan=True)
+
+
+def _fingerprint(posterior: Posterior) -> str:
+    """Of the parameters' names and the data sets' numeric args, without the last digits of floats."""
+    digest = hashlib.sha256(repr(posterior.labels).encode())
+    for arg in (arg for dataset in posterior.model.datasets for arg in dataset.args):
+        if isinstance(arg, np.ndarray | int | float) and np.asarray(arg).dtype.kind in "biuf":
+            digest.update(np.asarray(arg, "<f4").tobytes())
+    return digest.hexdigest()
 
 
 def _describe(posterior: Posterior) -> dict[str, Any]:
     """What analysis needs to know of the model, as JSON."""
     return {
         "parameters": {p.name: p.size and int(p.size) for p in posterior.model.parameters},
+        "fingerprint": _fingerprint(posterior),
         "periods": posterior.periods().tolist(),
         "datasets": [dataset.name for dataset in posterior.model.datasets],
         "terms": {name: values.tolist() for name, values in posterior.terms._asdict().items()},

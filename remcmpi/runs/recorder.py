@@ -85,7 +85,7 @@ class Recorder:
         return cold_draws(self._posterior, *columns)
 
     def show(self, ladders: Ladders, status: Status, round_length: int) -> None:
-        if self.progress is None or (time.monotonic() < self._show_at and not (status.ending or status.unstarted)):
+        if self.progress is None or (time.monotonic() < self._show_at and not (status.ending or status.tries)):
             return
         self._show_at = time.monotonic() + _SHOW_SECONDS
         weights = ladders.board.orders[:: len(ladders.betas), WEIGHTS:].mean(0)

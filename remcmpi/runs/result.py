@@ -63,9 +63,7 @@ class Result:
 
     def require_samples(self) -> None:
         if not self.sweeps:
-            raise InputError(
-                "the run has no samples yet: it has not finished warming up", getattr(self.store, "folder", None)
-            )
+            raise InputError("the run has no samples yet", getattr(self.store, "folder", None))
 
     def read(self, column: str, start: int = 0, stop: int | None = None, step: int = 1) -> Array:
         """Rows of a stored column, draws first."""

@@ -28,7 +28,7 @@ def sample(
     model: Model,
     out: str | Path | None = None,
     *,
-    store: str = "zarr",
+    store: str | None = None,
     time: float | None = None,
     resume: bool = False,
     progress: Callable[[Progress], None] | None = None,
@@ -38,8 +38,8 @@ def sample(
     """Sample a model's posterior until it has converged, or for `sweeps`, or for `time` seconds.
 
     Under mpiexec every rank calls this, and every rank gets the result. The samples go to the folder `out`,
-    in a "zarr" or "hdf5" `store`, or else stay in memory. With `resume`, a run that is already in `out` goes on.
-    The other keywords are the fields of `Settings`.
+    in a "zarr" (the default) or "hdf5" `store`, or else stay in memory. With `resume`, a run that is already
+    in `out` goes on. The other keywords are the fields of `Settings`.
 
     SIGTERM, SIGUSR1 and Ctrl-C checkpoint the run and raise `Interrupted`. Without `out`, they end
     the sampling early and return what there is.

@@ -9,14 +9,14 @@ import numba
 import numpy as np
 from numba.extending import is_jitted, register_jitable
 
-from remcmpi.compiled.kernels import C_SIGNATURE, SIGNATURE, Doubles, Kernel, Pointer, unpacker
+from remcmpi.compiled.kernels import C_SIGNATURE, SIGNATURE, Doubles, Kernel, Pointer, Table, unpacker
 from remcmpi.errors import InputError
 from remcmpi.sampler.tempering import slope
 
 _CHECKED = 50  # of a derivative's elements, at most
 
-#: (x, args) -> the misfit, and a vector and a number whose product is its gradient
-_Misfit = Callable[[Doubles, tuple[Any, ...]], tuple[float, Doubles, float]]
+#: (x, bounds, args) -> the misfit, and a vector and a number whose product is its gradient
+_Misfit = Callable[[Doubles, Table, tuple[Any, ...]], tuple[float, Doubles, float]]
 
 
 class UserFunction:
@@ -27,18 +27,19 @@ class UserFunction:
     """
 
     def __init__(
-        self, name: str, function: Callable[..., Any], args: tuple[Any, ...], residuals: bool, x: Doubles
+        self, name: str, function: Callable[..., Any], args: tuple[Any, ...], residuals: bool, x: Doubles, bounds: Table
     ) -> None:
+        """`x` is any point to try it at, and `bounds` (2, parameters) are never reached."""
         compiled = is_jitted(function)
-        self.name, self.function, self.residuals = name, function, residuals
-        self.args = tuple(_packable(name, arg) for arg in args) if compiled else args
+        self.name, self.function, self.residuals, self.bounds = name, function, residuals, bounds
+        self.args = tuple(_packable(name, arg) for arg in args) if compiled else tuple(args)
         with np.errstate(all="ignore"):
             first = function(x.copy(), *self.args)
         self.has_derivative = isinstance(first, tuple)
         self.size = self._check_shapes(first, len(x))
         self._misfit = _misfit_of(function, residuals, self.has_derivative, lambda plain: plain)
         self._failure = np.zeros(len(x) + 1)  # a flag, then x
-        record = np.zeros(len(x)), self._failure, self.args
+        record = np.zeros(len(x)), self._failure, bounds, self.args
         if compiled:
             kind = numba.typeof(record)
             # Held here too, since the cache may let go of it.
@@ -55,25 +56,29 @@ class UserFunction:
         self._failure[0] = 0.0
         try:
             with np.errstate(all="ignore"):
-                self._misfit(self._failure[1:].copy(), self.args)
+                self._misfit(self._failure[1:].copy(), self.bounds, self.args)
         except (ArithmeticError, np.linalg.LinAlgError):
             return
         raise RuntimeError(f"{self.name} failed at {self._failure[1:]}, though not when called there again")
 
     @np.errstate(all="ignore")
-    def check_derivative(self, x: Doubles, widths: Doubles) -> None:
+    def check_derivative(self, x: Doubles) -> None:
         """A wrong derivative would leave the sampler exact but hopelessly slow, so refuse it."""
-        value, derivative, multiple = self._misfit(x.copy(), self.args)
-        gradient = multiple * np.array(derivative)
+        value, derivative, multiple = self._misfit(x.copy(), self.bounds, self.args)
+        gradient, widths = multiple * np.array(derivative), np.minimum(abs(x) + 1e-3, abs(x - self.bounds).min(0))
         for k in range(0, len(x), -(-len(x) // _CHECKED)):
-            steps, axis = widths[k] * np.array([1e-2, 1e-4, 1e-6, 1e-8]), np.arange(len(x)) == k
-            above, below = ([self._misfit(x + h * axis, self.args)[0] for h in side] for side in (steps, -steps))
-            slopes = np.subtract(above, below) / (2 * steps)
-            if np.all(abs(slopes - gradient[k]) > 0.01 * abs(slopes) + 1e-14 * abs(value) / steps + 1e-12):
+            # The parameter's scale is not known yet, so try steps of every size.
+            steps, axis = widths[k] * 10.0 ** -np.arange(2, 14), np.arange(len(x)) == k
+            above, below = (
+                [self._misfit(x + h * axis, self.bounds, self.args)[0] for h in side] for side in (steps, -steps)
+            )
+            slopes = np.subtract(above, below) / ((x[k] + steps) - (x[k] - steps))
+            settled = slopes[1:][abs(np.diff(slopes)) <= 1e-3 * abs(slopes[1:])]
+            if len(settled) and not np.isclose(slopes, gradient[k], 0.01, 1e-13 * abs(value) / steps[0]).any():
                 factor, what = (1.0, "its sum of squares") if self.residuals else (-0.5, "it")
                 raise InputError(
                     f"the derivative of {self.name} is wrong: it implies a slope of {factor * gradient[k]:.6g} for"
-                    f" {what} along x[{k}], where differences give {factor * slopes[2]:.6g}"
+                    f" {what} along x[{k}], where differences give {factor * settled[0]:.6g}"
                 )
 
     def _check_shapes(self, first: Any, parameters: int) -> int:
@@ -105,11 +110,11 @@ def _compile(function: Any, residuals: bool, has_derivative: bool, record_kind: 
 
 def _kernel_of(misfit: _Misfit, unpack: Any, slope: Any) -> Callable[..., float]:
     def kernel(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
-        own, failure, args = unpack(context)
+        own, failure, bounds, args = unpack(context)
         for k in range(len(own)):
             own[k] = x[k]  # the function may change its argument
         try:
-            value, derivative, multiple = misfit(own, args)
+            value, derivative, multiple = misfit(own, bounds, args)
             factor = multiple * slope(tempering, value)
             if factor != 0.0:
                 for k in range(len(own)):
@@ -127,22 +132,31 @@ def _kernel_of(misfit: _Misfit, unpack: Any, slope: Any) -> Callable[..., float]
 def _misfit_of(function: Callable[..., Any], residuals: bool, has_derivative: bool, jit: Any) -> _Misfit:
     if has_derivative:
         combine = _squares if residuals else _doubled
-        return jit(lambda x, args: combine(*function(x, *args)))
+        if not is_jitted(function):
+            return lambda x, bounds, args: combine(*_paired(function(x, *args), x))
+        return jit(lambda x, bounds, args: combine(*function(x, *args)))
     if residuals:
         value = jit(lambda x, args: np.sum(np.square(function(x, *args))))
     else:
         value = jit(lambda x, args: -2.0 * function(x, *args))
 
-    def by_differences(x: Doubles, args: tuple[Any, ...]) -> tuple[float, Doubles, float]:
+    def by_differences(x: Doubles, bounds: Table, args: tuple[Any, ...]) -> tuple[float, Doubles, float]:
         gradient = np.empty(len(x))
         for k in range(len(x)):
-            above, below, step = x.copy(), x.copy(), 1e-6 * abs(x[k]) + 1e-300
-            above[k], below[k] = x[k] + step, x[k] - step
-            difference = (value(above, args) - value(below, args)) / (2 * step)
+            step = max(1e-7 * min(abs(x[k]), 1.0), 1e-10 * abs(x[k]), 1e-300)
+            above, below = x.copy(), x.copy()
+            above[k] += min(step, 1e-3 * (bounds[1, k] - x[k]))
+            below[k] -= min(step, 1e-3 * (x[k] - bounds[0, k]))
+            difference = (value(above, args) - value(below, args)) / max(above[k] - below[k], 1e-300)
             gradient[k] = difference if np.isfinite(difference) else 0.0
         return value(x, args), gradient, 1.0
 
     return jit(by_differences)
+
+
+def _paired(result: Any, x: Doubles) -> Any:
+    """Outside its support, a function need not trouble with a derivative."""
+    return (result, np.zeros(len(x))) if isinstance(result, float) and not np.isfinite(result) else result
 
 
 @register_jitable

@@ -1,7 +1,7 @@
 """All the ladders of a run, spread over its ranks, and one sweep of them."""
 
-from collections.abc import Callable, Iterable, Mapping
-from itertools import takewhile
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from remcmpi.sampler.metric import DENSE_LIMIT, Metric, Moments, factor_size
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.ranks import Ranks
 from remcmpi.sampler.replicas import Replicas, Rungs, explore, settle
+from remcmpi.sampler.settings import Status
 from remcmpi.sampler.streams import new_stream
 
 Arrays = dict[str, NDArray[Any]]
@@ -56,26 +57,20 @@ class Ladders:
         settle(self._packed.address)
         return int(orders[0, COMMAND])
 
-    def start(self, attempts: Mapping[int, int], give_up: Callable[[], bool]) -> bool:
-        """Put all rungs of these ladders at the best of their attempt's tries, which the ranks share out.
-
-        Returns False, with nothing changed, if any rank gives up between two tries.
-        """
+    def try_starts(self, status: Status) -> None:
+        """Each rank makes one of the pending tries. All rungs of a ladder take the best that it has had."""
         ranks, rungs = self.ranks, len(self.betas)
-        tries = [(*pair, k) for pair in attempts.items() for k in range(self.posterior.strategy.tries)]
-        mine = takewhile(lambda _: not give_up(), tries[ranks.rank :: ranks.size])
-        found = ranks.agree(lambda: [(keys, self.posterior.start(self.seed, *keys)) for keys in mine])
-        starts = [pair for part in ranks.collect(found) for pair in part]
-        if ranks.on_root(lambda: len(starts) < len(tries)):
-            return False
-        starts.sort(key=lambda pair: (np.nan_to_num(pair[1].energy, nan=np.inf), pair[0]), reverse=True)
-        self.board.totals[exchange.ALL_GRADIENTS] += sum(start.gradients for _, start in starts)
-        for ladder, position in ranks.on_root(lambda: {keys[0]: start.position for keys, start in starts}).items():
-            replicas = range(ladder * rungs, (ladder + 1) * rungs)
-            self.replicas.rungs.position[[r - self.mine.start for r in replicas if r in self.mine]] = position
-            # The first sweep has no weights yet, and integrates them out.
-            self.board.orders[replicas, WEIGHTS:] = self.posterior.terms.fixed
-        return True
+        batch, status.tries = status.tries[: ranks.size], status.tries[ranks.size :]
+        keys = [(ladder, status.attempts[ladder], number) for ladder, number in batch[ranks.rank : ranks.rank + 1]]
+        found = ranks.collect(ranks.agree(lambda: [self.posterior.start(self.seed, *key) for key in keys]))
+        for (ladder, _), start in zip(batch, ranks.on_root(lambda: list(chain(*found))), strict=True):
+            self.board.totals[exchange.ALL_GRADIENTS] += start.gradients
+            best, energy = status.best_tries[ladder], float(np.nan_to_num(start.energy, nan=1e300))
+            if best is None or energy < best:
+                status.best_tries[ladder], replicas = energy, range(ladder * rungs, (ladder + 1) * rungs)
+                self.replicas.rungs.position[[r - self.mine.start for r in replicas if r in self.mine]] = start.position
+                # The first sweep has no weights yet, and integrates them out.
+                self.board.orders[replicas, WEIGHTS:] = self.posterior.terms.fixed
 
     def reset_tallies(self) -> None:
         board = self.board

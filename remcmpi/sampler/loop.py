@@ -77,11 +77,11 @@ class Run:
             self._begin_sampling()
         milestone = self._next_milestone()
         while not status.ending:
-            if status.unstarted:
-                self._start(signalled)
-                continue
-            command = self.ladders.sweep(status.sweep, not status.warm, signalled(), self._command)
-            self._record()
+            if status.tries:
+                command = self._try_starts(signalled)
+            else:
+                command = self.ladders.sweep(status.sweep, not status.warm, signalled(), self._command)
+                self._record()
             if status.sweep == milestone:
                 self._pass_milestone()
                 milestone = self._next_milestone()
@@ -93,14 +93,10 @@ class Run:
                 self.journal.show(self.ladders, status, self.warmup.length)
         self._save()
 
-    def _start(self, signalled: Callable[[], bool]) -> None:
-        status = self.status
-        attempts = {ladder: status.attempts[ladder] for ladder in status.unstarted}
-        if self.ladders.start(attempts, lambda: signalled() or time.monotonic() >= self._deadline):
-            status.unstarted = []
-        else:
-            heard = self.ranks.collect(signalled())
-            status.ending = "signal" if self.ranks.on_root(lambda: any(heard)) else "time"
+    def _try_starts(self, signalled: Callable[[], bool]) -> int:
+        self.ladders.try_starts(self.status)
+        heard = self.ranks.collect(signalled())
+        return self.ranks.on_root(lambda: self._command(any(heard)))
 
     def _record(self) -> None:
         self.status.sweep += 1
@@ -152,7 +148,7 @@ class Run:
     def _save(self) -> None:
         status, ladders = self.status, self.ladders
         state = ladders.snapshot(("position", "pace", *(() if status.warm else MOMENT_FIELDS))) | ladders.tallies()
-        if self.ranks.root and status.sweep:  # by these, resuming knows the model again
+        if self.ranks.root and not status.tries:  # by these, resuming knows the model again
             state["misfits"] = ladders.posterior.evaluate(state["position"][0]).misfits
         if not status.warm:
             state |= self.warmup.trace.snapshot()
@@ -173,9 +169,9 @@ def first_status(posterior: Posterior, settings: Settings, ranks: int) -> Status
     else:
         rungs = strategy.rungs if hottest is None else spacing.rungs_to_reach(hottest, size)
         count = settings.ladders or max(strategy.ladders, ranks // rungs)
-    return Status(
-        count, spacing.first_guess(rungs, size, hottest, strategy.first_gaps).tolist(), [0] * count, list(range(count))
-    )
+    status = Status(count, spacing.first_guess(rungs, size, hottest, strategy.first_gaps).tolist(), [0] * count)
+    status.plan_starts(range(count), strategy.tries)
+    return status
 
 
 def next_test(sweeps: int) -> int:

@@ -53,7 +53,7 @@ class DataSet:
     `residuals(x, *args)` returns the residuals r (n,), or r and their Jacobian J (n, parameters), or r and J' r.
     The weight's prior is Gamma(1, smallest_error^2): it says only that sigma is hardly below `smallest_error`.
     `weight` is "gibbs" to sample it, "marginal" to integrate it out, or a fixed number.
-    A `Kernel` returns chi2 instead, and needs n as `size`.
+    A `Kernel` returns chi2 instead, and needs n as `size`; its `args` only tell a resumed run of changed data.
     """
 
     name: str
@@ -66,6 +66,8 @@ class DataSet:
     def __post_init__(self) -> None:
         if not 0 < self.smallest_error < np.inf:
             raise InputError(f"data set {self.name}: smallest_error must be positive")
+        if not isinstance(self.args, tuple | list):
+            raise InputError(f"data set {self.name}: args must be a tuple, such as (y,)")
         check_weight(self.weight)
 
 
@@ -123,13 +125,14 @@ class Model:
         if not self.parameters:
             raise InputError("a model needs at least one parameter")
         names = (
-            [p.name for p in self.parameters],
+            [p.name for p in self.parameters] + ["chain", "draw"] + ["weight", "dataset"] * bool(self.datasets),
             self.labels(),
             [*self.densities(), *(d.name for d in self.datasets)],
         )
         for group in names:
             if len(set(group)) < len(group):
-                raise InputError(f"the name {next(n for n in group if group.count(n) > 1)!r} is used twice")
+                twice = next(name for name in group if group.count(name) > 1)
+                raise InputError(f"the name {twice!r} is used twice, or is taken by the results")
         if not names[2]:
             raise InputError("a model needs a data set, a log_prior or a log_likelihood")
 

@@ -1,5 +1,8 @@
 """A model, compiled and checked: its target, and starts for its ladders."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from remcmpi.compiled.kernels import Doubles, Kernel
@@ -29,7 +32,7 @@ class Posterior:
         self.term_names = [*(dataset.name for dataset in model.datasets), *model.densities()]
         # The evidence is measured against the whole prior.
         self._powers = {"log_likelihood": 1.0, **(self.strategy.softened if settings.hottest != 0 else {})}
-        self._probe = self._values(self._draw(np.random.default_rng(0)))
+        self._bounds = np.where(periodic > 0, [[-np.inf], [np.inf]], [low, high])
         terms = [self._data_term(dataset, settings.weights or dataset.weight) for dataset in model.datasets]
         terms += [self._density_term(name, function) for name, function in model.densities().items()]
         self._kernels = [kernel for kernel, _ in terms]
@@ -87,15 +90,30 @@ class Posterior:
             raise InputError(f"start put {self.labels[np.isfinite(free).argmin()]} on or beyond its bounds")
         return free
 
-    def _values(self, free: Doubles) -> Doubles:
-        return evaluate_at(build_target(self.space, Terms(*np.zeros((6, 0))), [], [], []), free).values
+    def _probe(self, function: Callable[..., Any], dataset: DataSet | None) -> Doubles:
+        """A start at which the function shows what it returns: within its support, if one can be found."""
+        rng, empty = np.random.default_rng(0), build_target(self.space, Terms(*np.zeros((6, 0))), [], [], [])
+        for _ in range(_TRIES):
+            x = evaluate_at(empty, self._draw(rng)).values
+            with np.errstate(all="ignore"):
+                result = np.nan if dataset else function(x.copy())
+            if dataset or not isinstance(result, float) or np.isfinite(result):
+                break
+        return x
 
     def _kernel(self, name: str, function: Function, dataset: DataSet | None) -> tuple[Kernel, int]:
         if isinstance(function, Kernel):
             if dataset and not dataset.size:
                 raise InputError(f"data set {name}: a kernel needs its size")
             return function, (dataset and dataset.size) or 0
-        user = UserFunction(name, function, dataset.args if dataset else (), dataset is not None, self._probe)
+        user = UserFunction(
+            name,
+            function,
+            dataset.args if dataset else (),
+            dataset is not None,
+            self._probe(function, dataset),
+            self._bounds,
+        )
         self.functions.append(user)
         return user.kernel, user.size
 
@@ -109,7 +127,6 @@ class Posterior:
 
     def _check_derivatives(self) -> None:
         x = self.evaluate(self._finite_start(np.random.default_rng(0)).position).values
-        widths = np.minimum(np.abs(x) + 1e-3, np.minimum(x - self.space.low, self.space.high - x))
         for function in self.functions:
             if function.has_derivative:
-                function.check_derivative(x, widths)
+                function.check_derivative(x)

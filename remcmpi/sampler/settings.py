@@ -1,5 +1,6 @@
 """What a user may choose about a run, and where a run stands. Both are plain data."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -55,7 +56,8 @@ class Status:
     ladders: int
     betas: list[float]
     attempts: list[int]  # for each ladder, how often its start was replaced
-    unstarted: list[int]  # the ladders that wait for a start
+    tries: list[list[int]] = field(default_factory=list)  # (ladder, number) of those still to be made for starts
+    best_tries: list[float | None] = field(default_factory=list)  # for each ladder, the least energy so far
     sweep: int = 0  # since the very start
     round: int = 0  # of warm-up
     round_start: int = 0
@@ -66,6 +68,10 @@ class Status:
     events: list[str] = field(default_factory=list)  # what warm-up decided, in words
     checks: list[Any] = field(default_factory=list)  # of the last test for convergence
     ending: Literal["converged", "sweeps", "time", "signal"] | None = None
+
+    def plan_starts(self, ladders: Iterable[int], tries: int) -> None:
+        self.tries = [[ladder, number] for ladder in ladders for number in range(tries)]
+        self.best_tries = [None] * self.ladders
 
     @property
     def replicas(self) -> int:

@@ -58,12 +58,16 @@ def _bounded(low: float, high: float, u: float) -> tuple[float, float, float]:
 
 
 @helper
-def constrain(space: Space, free: Doubles, values: Doubles) -> None:
+def constrain(space: Space, free: Doubles, values: Doubles) -> bool:
+    """Returns False if a value has been rounded onto its bound."""
+    inside = True
     for k in range(len(free)):
         values[k] = free[k]
     wrap(space, values)
     for k in space.bounded:
         values[k], space.jacobians[k], space.log_slopes[k] = _bounded(space.low[k], space.high[k], free[k])
+        inside &= space.low[k] < values[k] < space.high[k]
+    return inside
 
 
 @helper

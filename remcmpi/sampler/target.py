@@ -46,7 +46,8 @@ def set_rung(target: Target, beta: float, weights: Doubles) -> None:
 def evaluate(target: Target, free: Doubles, gradient: Doubles, misfits: Doubles) -> float:
     """The energy at free coordinates. Fills in its gradient and each term's misfit."""
     values = target.values
-    constrain(target.space, free, values)
+    if not constrain(target.space, free, values):
+        return np.inf
     for k in range(len(gradient)):
         gradient[k] = 0.0
     for k in range(len(target.before)):

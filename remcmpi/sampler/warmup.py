@@ -124,7 +124,7 @@ class Warmup:
         status = self.status
         for ladder in review.trapped:
             status.attempts[ladder] += 1
-        status.unstarted = list(review.trapped)
+        status.plan_starts(review.trapped, self.strategy.tries)
         if review.betas:
             self.ladders = self.ladders.resized(np.array(review.betas))
             status.betas, status.growths = review.betas, status.growths + 1

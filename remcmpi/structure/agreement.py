@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from remcmpi.molecule.kinematics import coordinates
 from remcmpi.molecule.topology import Molecule
-from remcmpi.sampler.convergence import Array, Check, Draws, Limits, check_group, unwrap
+from remcmpi.sampler.convergence import Array, Check, Draws, Limits, check_group, judge_parameters, unwrap
 
 #: A residue is ordered if the circular order parameters of its phi and psi average at least this.
 ORDERED = 0.9
@@ -17,23 +17,27 @@ _BACKBONE = ("N", "CA", "C")
 def judge_structure(molecule: Molecule, draws: Draws, limits: Limits) -> list[Check]:
     torsions = draws.positions[..., : len(molecule.torsion_names)]
     ordered = ordered_residues(molecule, torsions)
-    chosen = np.flatnonzero(_backbone_torsions(molecule) & ordered[molecule.torsion_residues])
+    core = core_residues(ordered)
+    chosen = np.flatnonzero(_backbone_torsions(molecule) & core[molecule.torsion_residues])
+    if not len(chosen):  # a lone residue
+        return judge_parameters(draws, limits)
     angles = unwrap(torsions[..., chosen], draws.periods[chosen])
-    name = f"{SHARE:.0%} of {len(chosen)} ordered backbone torsions"
-    return [check_group(name, angles, limits, SHARE), _check_rmsd(molecule, torsions, ordered, limits)]
+    name = f"{SHARE:.0%} of {len(chosen)} {'ordered ' * np.array_equal(core, ordered)}backbone torsions"
+    return [check_group(name, angles, limits, SHARE), _check_rmsd(molecule, torsions, core, limits)]
+
+
+def core_residues(ordered: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Those to judge and to superpose on. A chain with next to no order is taken whole."""
+    return ordered if ordered.sum() >= 3 else np.ones(len(ordered), bool)
 
 
 def ordered_residues(molecule: Molecule, torsions: Array) -> NDArray[np.bool_]:
-    """(residues,) Ordered within any one ladder, so that ladders which disagree cannot pass as disorder.
-
-    A chain with next to no order is taken whole.
-    """
+    """(residues,) Ordered within any one ladder, so that ladders which disagree cannot pass as disorder."""
     backbone = _backbone_torsions(molecule)
     order = np.hypot(np.cos(torsions[..., backbone]).mean(0), np.sin(torsions[..., backbone]).mean(0))
     residues, count = molecule.torsion_residues[backbone], len(molecule.residues)
     means = [np.bincount(residues, row, count) / np.maximum(np.bincount(residues, minlength=count), 1) for row in order]
-    ordered = np.max(means, axis=0) >= ORDERED
-    return ordered if ordered.sum() >= 3 else np.ones(count, bool)
+    return np.max(means, axis=0) >= ORDERED
 
 
 def backbone_atoms(molecule: Molecule, residues: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -29,7 +29,8 @@ def protein_model(problem: Problem) -> Model:
             parameters.append(Parameter(f"log_scale_{data.name}"))
             priors[f"log_scale_{data.name}"] = distances.scale_prior(scale)
         kernel = distances.kernel(tree.atoms, data.pairs, data.measured, scale)
-        datasets.append(DataSet(data.name, kernel, distances.SMALLEST_ERROR[data.kind], size=data.used))
+        values = np.concatenate(data.pairs), data.measured
+        datasets.append(DataSet(data.name, kernel, distances.SMALLEST_ERROR[data.kind], values, size=data.used))
     forward, backward = kinematics.kernels(tree)
     return Model(parameters, datasets, priors, before=[forward], after=[backward], strategy=_strategy(problem))
 

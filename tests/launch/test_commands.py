@@ -97,6 +97,23 @@ def test_an_unconverged_run_says_so_everywhere(short_run, command, tmp_path, suf
     assert len(gemmi.read_structure(str(file))) == 7
 
 
+def test_export_replaces_only_its_own_files(short_run, command, tmp_path):
+    for _ in range(2):
+        command("export", short_run, tmp_path / "ours.pdb")
+    (tmp_path / "theirs.pdb").write_text("precious")
+    assert "not an earlier export" in command("export", short_run, tmp_path / "theirs.pdb", status=2).err
+    assert (tmp_path / "theirs.pdb").read_text() == "precious"
+
+
+@pytest.mark.parametrize("sequence", ["A", "AGGGGG"])
+def test_a_chain_without_order_is_not_called_ordered(tmp_path, sequence):
+    (tmp_path / "a.tbl").write_text("assign (resid 1 and name HA) (resid 1 and name HB*) 2.2 1 1")
+    (tmp_path / "a.fasta").write_text(f">a\n{sequence}")
+    done = remcmpi("run", "a.tbl", "a.fasta", "--out", "run", "--seed", 1, "--warmup", 50, "--ranks", 1, cwd=tmp_path)
+    assert "Ordered residues: none." in done.stdout
+    assert "set largely by its prior" in done.stdout
+
+
 def test_models_are_spread_over_all_ladders_and_sweeps(short_run):
     ensemble = Ensemble(short_run)
     everything = ensemble.models(48)

@@ -1,6 +1,7 @@
 """The public interface for any model."""
 
 import json
+import math
 import re
 import sys
 
@@ -54,6 +55,29 @@ def test_every_form_of_a_function_gives_the_same_posterior(compiled, derivative)
     assert abs(z_score((draws - 1) ** 2, 1 / 16)) < 4
 
 
+def test_a_function_is_never_called_on_or_beyond_a_bound():
+    model = Model([Parameter("p", low=0, high=1)], log_likelihood=lambda x: 7 * math.log(x[0]) + 3 * math.log(1 - x[0]))
+    assert abs(z_score(sample(model, seed=1, warmup=100, sweeps=300)["p"], 8 / 12)) < 4
+
+
+@pytest.mark.parametrize("derivative", [False, True])
+def test_a_narrow_parameter_with_a_large_offset(derivative):
+    def log_likelihood(x):
+        z = (x[0] - 2459000.3) / 0.01
+        return (-50 * np.log1p(z * z), np.array([-1e4 * z / (1 + z * z)]))[slice(None) if derivative else 0]
+
+    result = sample(
+        Model([Parameter("day", low=2459000, high=2459001)], log_likelihood=log_likelihood), seed=1, warmup=200
+    )
+    assert result.converged
+    assert result["day"].std() == pytest.approx(0.01 / np.sqrt(97), rel=0.15)
+
+
+def test_minus_infinity_needs_no_gradient():
+    model = Model(X, log_prior=lambda x: (-0.5 * x[0] ** 2, -x) if x[0] < 0 else -np.inf)
+    assert abs(z_score(sample(model, seed=1, replicas=4, warmup=100, sweeps=500)["x"], -np.sqrt(2 / np.pi))) < 4
+
+
 def test_a_weight_that_its_prior_sets_is_flagged():
     datasets = [
         DataSet(name, lambda x: np.linspace(-1, 1, 40) - x[0], error) for name, error in (("a", 0.01), ("b", 5.0))
@@ -87,6 +111,8 @@ def test_an_exception_in_a_model_reaches_the_caller(compiled):
         (lambda: sample(Model(X, log_prior=lambda x: -x @ x), weights=-1), "positive number"),
         (lambda: sample(Model(X, log_prior=lambda x: -x @ x), warmup=5, sweeps=20).log_evidence, "hottest"),
         (lambda: Model(X + X, log_prior=sum), "used twice"),
+        (lambda: DataSet("d", sum, 0.1, args=np.ones(3)), "must be a tuple"),
+        (lambda: Model([Parameter("weight")], [DataSet("d", sum, 0.1)]), "taken by the results"),
         (lambda: Model(X), "needs a data set"),
         (lambda: Parameter("x", periodic=True), "needs both"),
     ],

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import resource
 import signal
 import sys
@@ -129,11 +130,27 @@ def test_another_model_or_other_settings_cannot_resume(regression, tmp_path):
         sample(regression, tmp_path, seed=2, resume=True)
     with pytest.raises(InputError, match="already holds a run"):
         sample(regression, tmp_path, seed=1)
+    with pytest.raises(InputError, match="began with store = zarr"):
+        sample(regression, tmp_path, store="hdf5", resume=True)
     changed = Regression(python=True)
     changed.data["fine"][1][0] += 0.1
     with pytest.raises(InputError, match="data have changed"):
         sample(changed.model, tmp_path, resume=True, sweeps=10)
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+def test_one_changed_restraint_cannot_resume(peptide, tmp_path):
+    determine_structure(peptide, tmp_path / "run", seed=1, time=1e-9)
+    changed = tmp_path / peptide[0].name
+    changed.write_text(re.sub(r"\d(?= 0.0 0.0)", "01", peptide[0].read_text(), count=1))
+    with pytest.raises(InputError, match="data have changed"):
+        determine_structure([changed, peptide[1]], tmp_path / "run", resume=True)
+
+
+def test_finished_annealings_are_kept(peptide, whole, tmp_path):
+    for left in 15, 14, 13:
+        assert len(determine_structure(peptide, tmp_path, **SETTINGS, resume=True, time=1e-9).status.tries) == left
+    assert same_samples(whole, resume_structure(tmp_path))
 
 
 def test_time_only_cuts_a_run_short(regression, tmp_path):
