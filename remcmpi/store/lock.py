@@ -14,6 +14,7 @@ from typing import BinaryIO
 from remcmpi.errors import InputError
 
 LOCK = ".remcmpi-lock"
+_PATIENCE = 3.0  # seconds; ranks outlive a killed launcher for a moment
 _UNSUPPORTED = {errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP}
 
 
@@ -43,11 +44,12 @@ def in_use(folder: Path) -> InputError:
 
 
 def _lock_or_warn(file: BinaryIO, folder: Path) -> None:
+    deadline = time.monotonic() + _PATIENCE
     try:
         while not _try(file, fcntl.LOCK_EX):
-            if is_held(folder):
+            if time.monotonic() > deadline and is_held(folder):
                 raise in_use(folder)
-            time.sleep(0.001)
+            time.sleep(0.01)
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise

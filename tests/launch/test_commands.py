@@ -144,8 +144,11 @@ def test_a_run_that_ran_out_of_time_in_warm_up(peptide, command, tmp_path):
 def test_bad_input_is_one_line_under_mpi(tmp_path, restraints, sequence, cause):
     (tmp_path / "a.tbl").write_text(restraints)
     (tmp_path / "a.fasta").write_text(f">a\n{sequence}\n")
-    done = remcmpi("run", "a.tbl", "--sequence", "a.fasta", "--out", "run", cwd=tmp_path, ranks=2, status=2)
+    words = "run", "a.tbl", "--sequence", "a.fasta", "--out", "run"
+    done = remcmpi(*words, "--ranks", 2, cwd=tmp_path, status=2)
     assert re.fullmatch(f"remcmpi: {cause}.*\n", done.stderr + done.stdout)
+    # An outer Open MPI adds a banner of its own.
+    assert remcmpi(*words, cwd=tmp_path, ranks=2, status=2).stderr.count(done.stderr) == 1
     assert not (tmp_path / "run").exists()
 
 

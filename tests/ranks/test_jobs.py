@@ -1,5 +1,6 @@
 """Whole jobs under a real mpiexec, each with a timeout."""
 
+import re
 import sys
 
 import pytest
@@ -46,7 +47,7 @@ def test_a_killed_rank_ends_the_job():
 def test_a_launcher_that_the_library_does_not_see_is_refused(peptide, tmp_path):
     fake = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
     log = remcmpi("run", *peptide, "--out", tmp_path / "run", env=fake, status=2).stderr
-    assert "4 tasks were launched" in log
+    assert re.fullmatch(r"remcmpi: (4 tasks were launched|the launcher does not match).*own mpiexec.*\n", log)
     assert not (tmp_path / "run").exists()
 
 
