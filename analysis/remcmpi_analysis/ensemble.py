@@ -36,6 +36,15 @@ class Ensemble(Result):
         """(atoms,) N, CA and C of the ordered residues, or of all if there are hardly any."""
         return backbone_atoms(self.molecule, core_residues(self.ordered))
 
+    def latest_states(self) -> Array:
+        """(ladders that have a start, atoms, 3) where rung 0 stood at the last checkpoint. These are no posterior."""
+        checkpoint = RunReader(self.folder).checkpoint()
+        rows = checkpoint["position"][:: len(checkpoint["acceptance"])] if checkpoint else np.zeros((0, 1))
+        if not rows.any():
+            raise InputError("the run has no samples yet, and not even a start", self.folder)
+        points = coordinates(self.molecule, rows[rows.any(1), : len(self.molecule.torsion_names)])
+        return superpose(points, points[0], backbone_atoms(self.molecule, np.ones(len(self.molecule.residues), bool)))
+
     def models(self, count: int) -> Array:
         """(count, atoms, 3) in angstrom: evenly spaced draws, from each ladder in turn, superposed on the core."""
         ladders, torsions = self.status.ladders, len(self.molecule.torsion_names)

@@ -50,10 +50,10 @@ def summary(folder: Path, json: bool = False) -> None:
     _show(remcmpi_analysis.summary(folder), text.summary_lines, json)
 
 
-def export(folder: Path, file: Path, models: int | None = None) -> None:
+def export(folder: Path, file: Path, **keywords: Any) -> None:
     import remcmpi_analysis
 
-    verdict, count, *_ = remcmpi_analysis.export(folder, file, models)
+    verdict, count, *_ = remcmpi_analysis.export(folder, file, **keywords)
     print(printable(f"Wrote {file}: {count}"), verdict, sep="\n", file=sys.stderr)
 
 

@@ -82,7 +82,7 @@ def _describe(progress: Progress) -> tuple[str, str]:
         return "starting", f"annealing from random torsions: {len(status.tries)} to go"
     stage = "sampling" if status.warm else "warm-up" + f" round {status.round + 1}" * (status.round > 0)
     parts = [f"{stage}: sweep {progress.done}" + (f" of {progress.goal}" if progress.goal else "")]
-    parts += [f"{name} weight {weight:.3g}" for name, weight in progress.weights.items()]
+    parts += [f"{name} weight {weight:.3g}" for name, weight in progress.weights.items() if weight]
     if failed := [check for check in status.checks if not check.passed]:
         parts.append(f"R-hat {failed[0].rhat:.2f}" + (f", ESS {failed[0].ess:.0f}" if failed[0].ess else ""))
     return stage, ", ".join(parts)

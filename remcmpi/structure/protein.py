@@ -52,7 +52,7 @@ def _strategy(problem: Problem) -> Strategy:
         anneal=partial(anneal, default_schedule(torsions)),
         tries=4,
         judge=partial(judge_structure, problem.molecule),
-        disagreement=1.3,
+        disagreement=1.15,
     )
 
 

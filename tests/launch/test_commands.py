@@ -128,7 +128,8 @@ def test_a_run_that_ran_out_of_time_in_warm_up(peptide, command, tmp_path):
     assert "time was up" in done.stdout
     assert json.loads(command("summary", tmp_path, "--json").out)["datasets"][0]["weight"]["mean"] is None
     assert "In warm-up" in command("status", tmp_path).out
-    assert "no samples yet" in command("export", tmp_path, tmp_path / "a.pdb", status=2).err
+    assert "1 warm-up states" in command("export", tmp_path, tmp_path / "a.pdb", "--models", 50).err
+    assert "NOT CONVERGED" in (tmp_path / "a.pdb").read_text()
 
 
 @pytest.mark.parametrize(
