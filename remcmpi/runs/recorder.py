@@ -67,7 +67,8 @@ class Recorder:
             "rejection": rejection.tolist(),
             "acceptance": acceptance.tolist(),
         }
-        progress["status"]["checks"] = []  # may hold NaN, and is worked out afresh from the samples
+        if status.ending != "converged":
+            progress["status"]["checks"] = []  # they are of fewer sweeps than are stored
         rows = self._trace.columns() if self._trace else None
         self.store.commit(rows, state, progress, None if metrics is None else (status.epoch, metrics))
         if self._trace:

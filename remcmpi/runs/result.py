@@ -80,6 +80,8 @@ class Result:
     @cached_property
     def checks(self) -> list[Check]:
         """The tests for convergence, as the run itself applies them."""
+        if self.status.checks:
+            return [Check(*check) for check in self.status.checks]
         return judge(self.draws, Limits(RHAT, self.settings.ess), self._judge) if self.sweeps >= FEWEST_DRAWS else []
 
     @property

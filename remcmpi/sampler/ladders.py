@@ -57,11 +57,12 @@ class Ladders:
         settle(self._packed.address)
         return int(orders[0, COMMAND])
 
-    def try_starts(self, status: Status) -> None:
-        """Each rank makes one of the pending tries. All rungs of a ladder take the best that it has had."""
+    def try_starts(self, status: Status, each: int) -> None:
+        """Every rank makes `each` of the pending tries. All rungs of a ladder take the best that it has had."""
         ranks, rungs = self.ranks, len(self.betas)
-        batch, status.tries = status.tries[: ranks.size], status.tries[ranks.size :]
-        keys = [(ladder, status.attempts[ladder], number) for ladder, number in batch[ranks.rank : ranks.rank + 1]]
+        batch, status.tries = status.tries[: each * ranks.size], status.tries[each * ranks.size :]
+        mine = batch[slice(*ranks.shares(len(batch))[ranks.rank : ranks.rank + 2])]
+        keys = [(ladder, status.attempts[ladder], number) for ladder, number in mine]
         found = ranks.collect(ranks.agree(lambda: [self.posterior.start(self.seed, *key) for key in keys]))
         for (ladder, _), start in zip(batch, ranks.on_root(lambda: list(chain(*found))), strict=True):
             self.board.totals[exchange.ALL_GRADIENTS] += start.gradients

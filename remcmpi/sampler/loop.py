@@ -18,6 +18,7 @@ from remcmpi.sampler.warmup import Warmup
 
 _GO_ON, _SAVE, _TIME_UP, _SIGNALLED = range(4)
 SAVE_SECONDS = 20.0
+_BATCH_SECONDS = 7.0  # of tries for starts, and so the longest that a signal should wait
 
 
 class Journal(Protocol):
@@ -59,10 +60,12 @@ class Run:
         ladders = Ladders(posterior, ranks, settings.seed, status.ladders, np.array(status.betas), settings.keep_hot)
         self.warmup = Warmup(ladders, status, settings)
         self._saved_epoch, self._deadline, self._save_at = -1, math.inf, math.inf
+        self._try_seconds = math.inf
         ladders.restore(checkpoint)
         if checkpoint and not status.warm:
             self.warmup.trace.restore(checkpoint)
         checkpoint.clear()  # warm-up's moments are large
+        status.checks = []
         status.ending, status.warm = None, status.warm or self.warmup.length == 0
 
     @property
@@ -94,9 +97,16 @@ class Run:
         self._save()
 
     def _try_starts(self, signalled: Callable[[], bool]) -> int:
-        self.ladders.try_starts(self.status)
+        began, each = time.monotonic(), self.ranks.on_root(self._tries_that_fit)
+        rounds = min(each, -(-len(self.status.tries) // self.ranks.size))
+        self.ladders.try_starts(self.status, each)
+        self._try_seconds = (time.monotonic() - began) / rounds
         heard = self.ranks.collect(signalled())
         return self.ranks.on_root(lambda: self._command(any(heard)))
+
+    def _tries_that_fit(self) -> int:
+        """Ranks wait less for each other after several tries than after each. The outcome is the same."""
+        return max(1, int(min(_BATCH_SECONDS, self._deadline - time.monotonic()) / max(self._try_seconds, 1e-6)))
 
     def _record(self) -> None:
         self.status.sweep += 1
