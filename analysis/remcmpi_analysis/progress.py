@@ -3,22 +3,23 @@
 from pathlib import Path
 from typing import Any
 
+from remcmpi.sampler.settings import Status
 from remcmpi.store.folder import RunReader
 
 
 def status(folder: str | Path) -> dict[str, Any]:
     """`sweeps` counts those after warm-up that are safely stored. `ending` says why the last job stopped."""
     run = RunReader(folder)
-    state = run.progress.get("status", run.description["first_status"])
+    state = Status.stored(run.description, run.progress)
     return {
         "running": run.running,
-        "ending": None if run.running else state["ending"],
-        "warm": state["warm"],
+        "ending": None if run.running else state.ending,
+        "warm": state.warm,
         "sweeps": run.length,
         "goal": run.description["settings"]["sweeps"],
-        "warmup_sweeps": state["sweep"] - state["sweeps"],
-        "ladders": state["ladders"],
-        "replicas": state["ladders"] * len(state["betas"]),
+        "warmup_sweeps": state.sweep - state.sweeps,
+        "ladders": state.ladders,
+        "replicas": state.replicas,
         "seconds": run.progress.get("seconds", 0.0),
         "store": run.description["store"],
     }

@@ -66,7 +66,7 @@ class Opening:
         if "ess" in given:
             stored = stored | {"sweeps": None}
         self.checkpoint.update(reader.checkpoint() or {})
-        return Settings(**stored | given), Status(**reader.progress.get("status", reader.description["first_status"]))
+        return Settings(**stored | given), Status.stored(reader.description, reader.progress)
 
     def enter(self, posterior: Posterior, settings: Settings, status: Status) -> Status:
         """Write down a new run, or make sure that a stored one is of this posterior."""
@@ -115,6 +115,6 @@ def _describe(posterior: Posterior) -> dict[str, Any]:
         "parameters": {p.name: p.size and int(p.size) for p in posterior.model.parameters},
         "fingerprint": _fingerprint(posterior),
         "periods": posterior.periods().tolist(),
-        "datasets": [dataset.name for dataset in posterior.model.datasets],
+        "datasets": posterior.dataset_names,
         "terms": {name: values.tolist() for name, values in posterior.terms._asdict().items()},
     }

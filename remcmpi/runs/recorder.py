@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from remcmpi.sampler.convergence import Draws, thinning
+from remcmpi.sampler.convergence import Array, Draws, cold_draws, thinning
 from remcmpi.sampler.exchange import ALL_GRADIENTS, ROUND_TRIPS, WEIGHTS
 from remcmpi.sampler.ladders import Arrays, Ladders
 from remcmpi.sampler.settings import Settings, Status
-from remcmpi.sampler.trace import DIMENSIONS, Trace, cold_draws
+from remcmpi.sampler.trace import DIMENSIONS, Trace
 from remcmpi.store.folder import Column, Layout, RunWriter
 from remcmpi.store.memory import MemoryRun
 
@@ -42,10 +42,8 @@ class Recorder:
         self._posterior = posterior = ladders.posterior
         empty = Trace(ladders, 0).columns()
         columns = {name: Column(DIMENSIONS[name], v.shape[1:], v.dtype.name) for name, v in empty.items()}
-        datasets = [dataset.name for dataset in posterior.model.datasets]
-        self.store.begin(
-            Layout(columns, {"parameter": posterior.labels, "dataset": datasets, "term": posterior.term_names})
-        )
+        labels = {"parameter": posterior.labels, "dataset": posterior.dataset_names, "term": posterior.term_names}
+        self.store.begin(Layout(columns, labels))
         self._trace = Trace(ladders, _BUFFERED_CHUNKS * self.store.chunk_rows)
         self._plan_commit()
 
@@ -79,18 +77,18 @@ class Recorder:
         assert self._trace
         stored, buffered = self.store.reader(), self._trace.columns()
         step = thinning(stored.length + self._trace.length, buffered["position"].shape[1], self.settings.ess)
-        columns = [
-            np.concatenate([stored.read(name, step=step), buffered[name][-stored.length % step :: step]])
-            for name in ("position", "weight", "log_density")
-        ]
-        return cold_draws(self._posterior, *columns)
+
+        def column(name: str) -> Array:
+            return np.concatenate([stored.read(name, step=step), buffered[name][-stored.length % step :: step]])
+
+        return cold_draws(column, self._posterior.dataset_names, self._posterior.periods())
 
     def show(self, ladders: Ladders, status: Status, round_length: int) -> None:
         if self.progress is None or (time.monotonic() < self._show_at and not (status.ending or status.tries)):
             return
         self._show_at = time.monotonic() + _SHOW_SECONDS
         weights = ladders.board.orders[:: len(ladders.betas), WEIGHTS:].mean(0)
-        named = {dataset.name: float(weights[k]) for k, dataset in enumerate(ladders.posterior.model.datasets)}
+        named = {name: float(weights[k]) for k, name in enumerate(ladders.posterior.dataset_names)}
         done, goal = (
             (status.sweeps, self.settings.sweeps) if status.warm else (status.sweep - status.round_start, round_length)
         )

@@ -17,6 +17,7 @@ from remcmpi.sampler.convergence import (
     Draws,
     Judge,
     Limits,
+    cold_draws,
     diagnose,
     judge,
     judge_parameters,
@@ -48,7 +49,7 @@ class Result:
         self._judge = judge
         description, progress = self.store.description, self.store.progress
         self.settings = Settings(**description["settings"])
-        self.status = Status(**progress.get("status", description["first_status"]))
+        self.status = Status.stored(description, progress)
         self.sweeps: int = self.store.length
         self.datasets: list[str] = description["model"]["datasets"]
         self._sizes: dict[str, int | None] = description["model"]["parameters"]
@@ -73,9 +74,8 @@ class Result:
     @cached_property
     def draws(self) -> Draws:
         """From rung 0, thinned if the run is long."""
-        position, weight, density = (self.read(name, step=self._step) for name in ("position", "weight", "log_density"))
         periods = np.array(self.store.description["model"]["periods"])
-        return Draws(position, weight[:, :, 0], density[:, :, 0], self.datasets, periods)
+        return cold_draws(lambda name: self.read(name, step=self._step), self.datasets, periods)
 
     @cached_property
     def checks(self) -> list[Check]:
@@ -178,11 +178,15 @@ class Result:
             start += size or 1
         return columns
 
+    @cached_property
+    def _cold_misfits(self) -> Array:
+        return self.read("misfit", step=self._step)[:, :, 0]
+
     def _dataset_summary(self, k: int) -> dict[str, Any]:
         terms = self._terms
         weight: dict[str, Any] = dict.fromkeys(("mean", "sd", "low", "high", "rhat", "ess", "set_by_prior"))
         if self.sweeps:
-            values, chi2 = self.draws.weights[..., k], self.read("misfit", step=self._step)[:, :, 0, k].mean()
+            values, chi2 = self.draws.weights[..., k], self._cold_misfits[..., k].mean()
             (rhat,), (ess,) = diagnose(values[..., None])
             low, high = np.quantile(values, [0.05, 0.95])
             share = (terms.rate[k] / (terms.rate[k] + chi2 / 2), terms.shape[k] / (terms.shape[k] + terms.size[k] / 2))

@@ -22,6 +22,11 @@ class Draws(NamedTuple):
     periods: Array  # (parameters,) 0 unless periodic
 
 
+def cold_draws(column: Callable[[str], Array], datasets: Sequence[str], periods: Array) -> Draws:
+    """Pick rung 0 out of a run's columns, which `column` gives by name."""
+    return Draws(column("position"), column("weight")[:, :, 0], column("log_density")[:, :, 0], datasets, periods)
+
+
 class Limits(NamedTuple):
     rhat: float
     ess: float

@@ -29,7 +29,8 @@ class Posterior:
         if settings.hottest == 0 and not model.log_prior and not np.isfinite(high - low).all():
             raise InputError("a flat prior on unbounded parameters cannot be reached: give a log_prior, or bounds")
         self.functions: list[UserFunction] = []
-        self.term_names = [*(dataset.name for dataset in model.datasets), *model.densities()]
+        self.dataset_names = [dataset.name for dataset in model.datasets]
+        self.term_names = [*self.dataset_names, *model.densities()]
         # The evidence is measured against the whole prior.
         self._powers = {"log_likelihood": 1.0, **(self.strategy.softened if settings.hottest != 0 else {})}
         self._bounds = np.where(periodic > 0, [[-np.inf], [np.inf]], [low, high])
@@ -95,9 +96,11 @@ class Posterior:
         rng, empty = np.random.default_rng(0), build_target(self.space, Terms(*np.zeros((6, 0))), [], [], [])
         for _ in range(_TRIES):
             x = evaluate_at(empty, self._draw(rng)).values
+            if dataset:  # residuals have the same form everywhere
+                break
             with np.errstate(all="ignore"):
-                result = np.nan if dataset else function(x.copy())
-            if dataset or not isinstance(result, float) or np.isfinite(result):
+                result = function(x.copy())
+            if not isinstance(result, float) or np.isfinite(result):
                 break
         return x
 

@@ -1,8 +1,8 @@
 """What a user may choose about a run, and where a run stands. Both are plain data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from remcmpi.errors import InputError
 
@@ -68,6 +68,11 @@ class Status:
     events: list[str] = field(default_factory=list)  # what warm-up decided, in words
     checks: list[Any] = field(default_factory=list)  # of the last test for convergence
     ending: Literal["converged", "sweeps", "time", "signal"] | None = None
+
+    @classmethod
+    def stored(cls, description: Mapping[str, Any], progress: Mapping[str, Any]) -> Self:
+        """As of a run's last commit, or of its beginning if there has been none."""
+        return cls(**progress.get("status", description["first_status"]))
 
     def plan_starts(self, ladders: Iterable[int], tries: int) -> None:
         self.tries = [[ladder, number] for ladder in ladders for number in range(tries)]

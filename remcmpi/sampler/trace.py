@@ -1,14 +1,9 @@
 """Rank 0's buffer of sweeps, and the named columns that they become."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from remcmpi.sampler.convergence import Draws
 from remcmpi.sampler.exchange import MISFITS, WALKER, WEIGHTS
 from remcmpi.sampler.ladders import Arrays, Ladders
-from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.tempering import log_density
 
 #: Each column's dimensions after "draw". A chain is a ladder, as ArviZ names it.
@@ -60,8 +55,3 @@ class Trace:
         self.length = len(arrays["trace_0"])
         for k, buffer in enumerate(self.buffers):
             buffer[: self.length] = arrays[f"trace_{k}"]
-
-
-def cold_draws(posterior: Posterior, position: NDArray[Any], weight: NDArray[Any], density: NDArray[Any]) -> Draws:
-    names = [dataset.name for dataset in posterior.model.datasets]
-    return Draws(position, weight[:, :, 0], density[:, :, 0], names, posterior.periods())

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from remcmpi.sampler import hmc, metric, spacing
-from remcmpi.sampler.convergence import Draws, Limits, judge, thinning
+from remcmpi.sampler.convergence import Draws, Limits, cold_draws, judge, thinning
 from remcmpi.sampler.ladders import MOMENT_FIELDS, Ladders
 from remcmpi.sampler.metric import Metric, Moments
 from remcmpi.sampler.settings import Settings, Status
-from remcmpi.sampler.trace import Trace, cold_draws
+from remcmpi.sampler.trace import Trace
 
 # Where windows end, as shares of a round. The rough ones find the scales, and come in the first round only.
 _ROUGH = (0.005, 0.01, 0.02, 0.035, 0.05)
@@ -94,8 +94,8 @@ class Warmup:
     def _review(self, final: bool) -> Review | None:
         if self.status.round + 1 >= _MOST_ROUNDS or self.trace.length < 20:
             return None
-        columns = self.trace.columns(self.trace.length // 2)
-        draws = cold_draws(self.ladders.posterior, columns["position"], columns["weight"], columns["log_density"])
+        columns, posterior = self.trace.columns(self.trace.length // 2), self.ladders.posterior
+        draws = cold_draws(lambda name: columns[name], posterior.dataset_names, posterior.periods())
         if self.strategy.anneal and (trapped := find_trapped(draws.log_posterior)):
             names = ", ".join(map(str, trapped))
             return Review(f"ladder {names}: trapped far below the best log posterior, so started afresh", trapped)

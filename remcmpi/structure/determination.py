@@ -15,7 +15,7 @@ from remcmpi.runs.result import Result
 from remcmpi.runs.sampling import sample
 from remcmpi.sampler.ranks import world
 from remcmpi.store.folder import RunReader
-from remcmpi.structure.archive import KEY, archive, stored_structure
+from remcmpi.structure.archive import KEY, archive
 from remcmpi.structure.problem import DataOptions, Problem, read_problem
 from remcmpi.structure.protein import protein_model
 
@@ -81,7 +81,7 @@ def resume_structure(folder: str | Path, **keywords: Any) -> Result:
 def _stored_problem(folder: Path, description: Mapping[str, Any]) -> Problem:
     if KEY not in description:
         raise InputError("this is a run of a script's own model: call sample(..., resume=True) in that script", folder)
-    stored = stored_structure(folder, description)
+    stored = description[KEY]
     options = stored["options"] | {"sequence": stored["options"]["sequence"] and folder / stored["options"]["sequence"]}
     return read_problem([folder / name for name in stored["inputs"]], _options(**options))
 
