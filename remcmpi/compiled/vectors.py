@@ -139,7 +139,7 @@ def _filler(lanes: int) -> Any:
     return intrinsic(lambda _, value: (Vector(lanes)(value), lower))
 
 
-load4, load16 = _loader(4), _loader(16)
+load4, load8, load16 = _loader(4), _loader(8), _loader(16)
 fill4, fill16 = _filler(4), _filler(16)
 
 
@@ -244,6 +244,53 @@ def sine_and_cosine(angle: float) -> tuple[float, float]:
         s, c = 1.0 - s * z * (1.0 / (n * (n + 1))), 1.0 - c * z * (1.0 / (n * (n - 1)))
     s *= h
     return 2 * s * c, c * c - s * s
+
+
+@helper
+def phasor(turns: Any) -> Any:
+    """The sine and cosine of 2 pi times a vector, to 1e-6."""
+    h = (turns - _rint(turns)) * np.pi
+    z = h * h
+    s = h * fma(fma(fma(fma(fma(z, -1 / 39916800, 1 / 362880), z, -1 / 5040), z, 1 / 120), z, -1 / 6), z, 1.0)
+    c = fma(fma(fma(fma(fma(z, -1 / 3628800, 1 / 40320), z, -1 / 720), z, 1 / 24), z, -0.5), z, 1.0)
+    return (s + s) * c, fma(c, c, s * s * -1.0)
+
+
+@intrinsic
+def uniform16(_: Any, state: Any) -> Any:
+    """A number in (0, 1] from each of 16 xoshiro128++ generators, whose (4, 16) uint32 state this advances."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words, floats = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
+        data = builder.bitcast(context.make_array(state)(context, builder, args[0]).data, words.as_pointer())
+        places = [builder.gep(data, [_I32(k)]) for k in range(4)]
+        a, b, c, d = (builder.load(place, align=4) for place in places)
+
+        def rotated(v: Any, bits: int) -> Any:
+            return builder.or_(builder.shl(v, words(bits)), builder.lshr(v, words(32 - bits)))
+
+        bits = builder.add(rotated(builder.add(a, d), 7), a)
+        c, d = builder.xor(c, a), builder.xor(d, b)
+        advanced = builder.xor(a, d), builder.xor(b, c), builder.xor(c, builder.shl(b, words(9))), rotated(d, 11)
+        for value, place in zip(advanced, places, strict=True):
+            builder.store(value, place, align=4)
+        odd = builder.or_(builder.lshr(bits, words(1)), words(1))
+        return builder.fmul(builder.sitofp(odd, floats), floats(2.0**-31))
+
+    return Vector(LANES)(state), lower
+
+
+@helper
+def normals16(state: Any) -> Any:
+    """Two vectors of independent standard normal numbers, by the method of Box and Muller."""
+    radius = sqrt(log(uniform16(state)) * -2.0)
+    sine, cosine = phasor(uniform16(state))
+    return radius * sine, radius * cosine
+
+
+def generators(rng: np.random.Generator) -> NDArray[np.uint32]:
+    """A new state for `uniform16` and `normals16`."""
+    return aligned(rng.integers(1, 2**32, (4, LANES)), np.uint32)
 
 
 _SET_BITS = bytes(bit for mask in range(256) for bit in sorted(range(8), key=lambda bit: not mask >> bit & 1))

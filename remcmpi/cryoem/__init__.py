@@ -1,0 +1,1 @@
+"""The conformation of each particle in cryo-EM images."""

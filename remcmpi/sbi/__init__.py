@@ -1,0 +1,1 @@
+"""Neural posterior estimation, for simulators whose likelihood cannot be computed."""

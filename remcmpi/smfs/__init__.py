@@ -1,0 +1,1 @@
+"""Free-energy profiles from force-spectroscopy traces."""
