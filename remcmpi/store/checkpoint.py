@@ -1,6 +1,5 @@
 """The checkpoint. Replacing its file is the one step that makes a commit count."""
 
-import io
 import json
 import weakref
 import zipfile
@@ -11,9 +10,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from remcmpi.store.archives import pack, unpack
 from remcmpi.store.atomic import write_files
 from remcmpi.store.damage import missing, reading
-from remcmpi.store.description import to_json
 
 CHECKPOINT = "checkpoint.npz"
 FROZEN = "frozen"
@@ -33,11 +32,11 @@ NO_COMMIT = Commit(0, 0, None, {})
 
 
 def write_checkpoint(folder: Path, commit: Commit, state: Mapping[str, np.ndarray]) -> None:
-    write_files(folder, {CHECKPOINT: _pack(state, commit._asdict())})
+    write_files(folder, {CHECKPOINT: pack(state, commit._asdict(), _RECORD)})
 
 
 def write_frozen(folder: Path, epoch: int, arrays: Mapping[str, np.ndarray]) -> None:
-    write_files(folder, {_frozen_name(epoch): _pack(arrays, {"epoch": epoch})})
+    write_files(folder, {_frozen_name(epoch): pack(arrays, {"epoch": epoch}, _RECORD)})
 
 
 def drop_frozen(folder: Path, keep: int | None) -> None:
@@ -69,7 +68,7 @@ class Snapshot:
         arrays = {}
         for path, file in reversed(self._files.items()):
             with reading(path):
-                arrays.update(_unpack(file))
+                arrays.update(unpack(file, _RECORD)[1])
         return arrays
 
     def require_files(self) -> None:
@@ -82,7 +81,7 @@ class Snapshot:
         with reading(path):
             self._files[path] = path.open("rb")
             with zipfile.ZipFile(self._files[path]) as archive:
-                record = _record(archive)
+                record = json.loads(archive.read(_RECORD))
             commit = Commit(*(record[field] for field in Commit._fields))
         if commit.epoch is not None:
             path = self._folder / _frozen_name(commit.epoch)
@@ -105,27 +104,3 @@ def _frozen_name(epoch: int) -> str:
 def _close(files: dict[Path, BinaryIO]) -> None:
     while files:
         files.popitem()[1].close()
-
-
-def _pack(arrays: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> memoryview:
-    """An .npz archive with one JSON member more. Unlike `np.savez`, this allows any array name."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr(_RECORD, to_json({**record, "arrays": list(arrays)}))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-    return buffer.getbuffer()
-
-
-def _record(archive: zipfile.ZipFile) -> dict[str, Any]:
-    return json.loads(archive.read(_RECORD))
-
-
-def _unpack(file: BinaryIO) -> dict[str, np.ndarray]:
-    # A zip's own list of members has no checksum, and a member's is only verified when it is read whole.
-    with zipfile.ZipFile(file) as archive:
-        return {
-            name: np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
-            for name in _record(archive)["arrays"]
-        }
