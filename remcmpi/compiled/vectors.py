@@ -139,8 +139,8 @@ def _filler(lanes: int) -> Any:
     return intrinsic(lambda _, value: (Vector(lanes)(value), lower))
 
 
-load4, load8, load16 = _loader(4), _loader(8), _loader(16)
-fill4, fill16 = _filler(4), _filler(16)
+load4, load8, load16, load64 = _loader(4), _loader(8), _loader(16), _loader(64)
+fill4, fill16, fill64 = _filler(4), _filler(16), _filler(64)
 
 
 @helper

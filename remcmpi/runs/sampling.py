@@ -2,23 +2,22 @@
 
 import math
 import time as clock
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
 
-from threadpoolctl import threadpool_limits
-
 from remcmpi.compiled.cache import is_cached
 from remcmpi.errors import InputError
-from remcmpi.runs.interrupts import Interrupted, deferred_signals
+from remcmpi.runs.interrupts import Interrupted
+from remcmpi.runs.jobs import as_job
 from remcmpi.runs.opening import Opening, Provenance
 from remcmpi.runs.recorder import Progress, Recorder
 from remcmpi.runs.result import Result
 from remcmpi.sampler.loop import Run, first_status
 from remcmpi.sampler.model import Model
 from remcmpi.sampler.posterior import Posterior
-from remcmpi.sampler.ranks import Ranks, SharedInputError, world
+from remcmpi.sampler.ranks import world
 from remcmpi.sampler.replicas import explore
 from remcmpi.sampler.settings import Settings
 from remcmpi.store.memory import MemoryRun
@@ -53,13 +52,7 @@ def sample(
     if time is not None and not time > 0:
         raise InputError(f"time must be a positive number of seconds, not {time}")
     deadline = clock.monotonic() + (time or math.inf)
-    # BLAS gives other bits with another number of threads, and the ranks already fill the cores.
-    with (
-        failing_together(ranks),
-        deferred_signals() as signalled,
-        threadpool_limits(1),
-        closing(Opening(out, store, provenance)) as opening,
-    ):
+    with as_job() as signalled, closing(Opening(out, store, provenance)) as opening:
         chosen, status = ranks.on_root(
             lambda: opening.take_up(settings) if resume and opening.exists() else opening.check(chosen)
         )
@@ -77,16 +70,3 @@ def sample(
     if status.ending == "signal":
         raise Interrupted
     return Result(out, model.strategy.judge)
-
-
-@contextmanager
-def failing_together(ranks: Ranks) -> Iterator[None]:
-    """An error on some ranks only must end them all, even in a script that would catch it."""
-    try:
-        yield
-    except SharedInputError:
-        raise
-    except Exception as error:
-        if ranks.comm:
-            ranks.abort(error)
-        raise

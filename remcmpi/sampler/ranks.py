@@ -41,6 +41,11 @@ class Ranks:
         if self.comm:
             self.comm.Bcast(values)
 
+    def add(self, values: NDArray[np.floating]) -> None:
+        """Replace an array by its sum over the ranks."""
+        if self.comm:
+            self.comm.Allreduce(values.copy(), values)
+
     def swap(self, values: NDArray[np.float64], partner: int) -> None:
         """Trade an array in place with one other rank."""
         self.comm.Sendrecv_replace(values, partner, source=partner)

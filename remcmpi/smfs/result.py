@@ -53,7 +53,8 @@ class Fit(NamedTuple):
 
 def write_fit(folder: Path, fit: Fit) -> None:
     arrays = fit.posterior._asdict() | fit.curves._asdict() | {"examples": fit.examples}
-    write_archive(folder / RESULT, _VERSION, dict(checks=fit.checks, coverage=fit.coverage, priors=fit.priors), arrays)
+    record = {"checks": fit.checks, "coverage": fit.coverage, "priors": fit.priors}
+    write_archive(folder / RESULT, _VERSION, record, arrays)
 
 
 def read_fit(folder: str | Path) -> Fit:

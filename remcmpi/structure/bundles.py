@@ -7,20 +7,17 @@ and `progress`, a function of the number of tasks that are stored and of their t
 
 import io
 import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from remcmpi.errors import InputError
 from remcmpi.formats.coordinates import read_coordinates
-from remcmpi.runs.interrupts import deferred_signals
-from remcmpi.runs.sampling import failing_together
+from remcmpi.runs.jobs import as_job
 from remcmpi.runs.task_reading import open_tasks
 from remcmpi.runs.tasks import Report, create_tasks, finish_tasks, is_new
 from remcmpi.sampler.ranks import world
@@ -81,7 +78,7 @@ def scan_weights(
 
 def resume_bundles(folder: str | Path, progress: Report | None = None) -> Path:
     """Finish a run of any of the three routes, on any number of ranks."""
-    with _as_job() as signalled:
+    with as_job() as signalled:
         description = world().on_root(lambda: open_tasks(folder, *METHODS).description)
         problem = world().on_root(lambda: stored_problem(Path(folder), description[KEY]))
         task = partial(METHODS[description["method"]], problem, description["plan"])
@@ -111,7 +108,7 @@ def _begin(
 ) -> Path:
     ranks, request = world(), request | {"seed": Settings(seed).seed}
     resume, progress, notes = keywords.pop("resume", False), keywords.pop("progress", None), keywords.pop("notes", ())
-    with _as_job():
+    with as_job():
         problem, provenance = prepare(inputs, None, notes, keywords)
         if keywords:
             raise TypeError(f"{method} has no option {min(keywords)}")
@@ -123,12 +120,6 @@ def _begin(
             count = plan.get("folds") or plan["models"]
             ranks.on_root(lambda: create_tasks(Path(out), method, count, plan, provenance))
         return resume_bundles(out, progress)
-
-
-@contextmanager
-def _as_job() -> Iterator[Callable[[], bool]]:
-    with failing_together(world()), deferred_signals() as signalled, threadpool_limits(1):
-        yield signalled
 
 
 def _plan(problem: Problem, request: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,28 @@
+"""What all long work on the ranks needs around it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from threadpoolctl import threadpool_limits
+
+from remcmpi.runs.interrupts import deferred_signals
+from remcmpi.sampler.ranks import SharedInputError, world
+
+
+@contextmanager
+def as_job() -> Iterator[Callable[[], bool]]:
+    """Gives a function that says whether a signal has come.
+
+    An error on some ranks only ends them all, even in a script that would catch it.
+    """
+    ranks = world()
+    try:
+        # BLAS gives other bits with another number of threads, and the ranks already fill the cores.
+        with deferred_signals() as signalled, threadpool_limits(1):
+            yield signalled
+    except SharedInputError:
+        raise
+    except Exception as error:
+        if ranks.comm:
+            ranks.abort(error)
+        raise

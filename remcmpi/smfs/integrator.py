@@ -1,0 +1,121 @@
+"""Brownian dynamics of the linker model, for many trajectories side by side.
+
+A step solves the linker and the noise exactly, and then lets x slide down G by a linearly implicit step.
+That is Strang's splitting: of second order in q, and stable however stiff the linker or a well may be.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from remcmpi.compiled.cache import entry, helper
+from remcmpi.compiled.vectors import (
+    LANES,
+    aligned,
+    fill64,
+    fma,
+    generators,
+    load16,
+    load64,
+    maximum,
+    minimum,
+    normals16,
+    store,
+)
+from remcmpi.smfs.model import WALL, Models, Values
+
+Traces = NDArray[np.float32]
+
+ABREAST = 64  # fewer would wait on their own last step
+_X, _Q, _MOBILITY, _RELAXATION, _STRETCH_NOISE, _CENTRE_NOISE, _SHARE, _SLOPE, _KINKS = range(0, 576, ABREAST)
+_WELL_STEP, _LINKER_STEP = 0.3, 0.6  # the most that x may relax in a step, in a well and toward q
+
+
+def simulate(models: Models, frames: int, interval: float, rng: np.random.Generator) -> Traces:
+    """(n, frames) the measured extension of each model, every `interval` of time, starting in equilibrium.
+
+    >>> knots = np.linspace(-3, 3, 7)
+    >>> well = Models(knots, 0.5 * knots[None] ** 2, *np.ones((3, 1)))
+    >>> round(float(simulate(well, 100_000, 0.5, np.random.default_rng(1)).var()))  # the well's 1, and the linker's
+    2
+    """
+    models_in_knots = models.rescaled(-models.knots[0] / models.spacing, 1 / models.spacing, 1 / interval)
+    traces = np.empty((len(models.heights), frames), np.float32)
+    for first in range(0, len(traces), ABREAST):
+        group = models_in_knots.take(slice(first, first + ABREAST))
+        steps = int(steps_per_frame(group, 1.0).max())
+        table = _table(group, 1 / steps, rng)
+        _integrate(table, generators(rng), steps, models.knots[0], models.spacing, traces[first : first + ABREAST])
+    return traces
+
+
+def steps_per_frame(models: Models, interval: float) -> NDArray[np.int64]:
+    """(n,) what each model needs. `simulate` is quickest on models that are sorted by it."""
+    x = models.grid(4)
+    profile = models.profile(x)
+    curvature = np.abs(np.diff(profile, 2)) / (x[1] - x[0]) ** 2
+    visited = profile[:, 1:-1] < profile.min(axis=1, keepdims=True) + 10
+    stiffest = np.maximum((curvature * visited).max(axis=1) / _WELL_STEP, models.stiffness / _LINKER_STEP)
+    return np.ceil(models.molecule_diffusion * interval * stiffest).astype(np.int64)
+
+
+def _table(models: Models, step: float, rng: np.random.Generator) -> Traces:
+    """(rows, ABREAST) the states and constants of models whose knots are 0, 1, 2..."""
+    k, molecule, probe = models.stiffness, models.molecule_diffusion, models.probe_diffusion
+    both, cubic = molecule + probe, models.spline().c
+    x = _equilibrium(models, rng)
+    rows = [
+        x,
+        x + rng.normal(size=len(x)) / np.sqrt(k),
+        molecule * step,
+        np.expm1(-k * both * step),
+        np.sqrt(-np.expm1(-2 * k * both * step) / k),
+        np.sqrt(2 * molecule * probe / both * step),
+        molecule / both,
+        cubic[2, 0],
+        *(3 * np.diff(cubic[0], axis=0, prepend=0, append=0)),
+    ]
+    return aligned(np.pad(rows, ((0, 0), (0, ABREAST - len(x)))))
+
+
+def _equilibrium(models: Models, rng: np.random.Generator) -> Values:
+    x = models.grid()
+    profile = models.profile(x)
+    cells = np.argmin(profile - rng.gumbel(size=profile.shape), axis=1)
+    return x[cells] + (x[1] - x[0]) * rng.uniform(-0.5, 0.5, len(cells))
+
+
+@entry
+def _integrate(table: Traces, state: np.ndarray, steps: int, origin: float, spacing: float, traces: Traces) -> None:
+    count, frames = traces.shape
+    for frame in range(frames):
+        for _ in range(steps):
+            for lane in range(0, ABREAST, LANES):
+                _jostle(table, lane, state)
+            _slide(table)
+        for k in range(np.uint64(count)):
+            traces[k, frame] = np.float32(origin) + np.float32(spacing) * table[_Q // ABREAST, k]
+
+
+@helper
+def _jostle(table: Traces, lane: int, state: np.ndarray) -> None:
+    """The stretch q - x relaxes, and the centre of friction diffuses freely."""
+    x, q = load16(table, _X + lane), load16(table, _Q + lane)
+    first, second = normals16(state)
+    stretch = fma(load16(table, _RELAXATION + lane), q - x, load16(table, _STRETCH_NOISE + lane) * first)
+    moved = load16(table, _CENTRE_NOISE + lane) * second - load16(table, _SHARE + lane) * stretch
+    store(table, _X + lane, x + moved)
+    store(table, _Q + lane, q + (moved + stretch))
+
+
+@helper
+def _slide(table: Traces) -> None:
+    """G' is a sum of truncated squares, one for each knot, because a lookup would be a slow gather."""
+    x = beyond = load64(table, _X)
+    slope, half_curvature = fma(minimum(x, 0.0), WALL, load64(table, _SLOPE)), fill64(0.0)
+    for row in range(_KINKS, table.size, ABREAST):
+        reach = maximum(beyond, 0.0)
+        term = load64(table, row) * reach
+        slope, half_curvature, beyond = fma(term, reach, slope), half_curvature + term, beyond - 1.0
+    slope = fma(maximum(beyond + 1.0, 0.0), WALL, slope)
+    mobility = load64(table, _MOBILITY)
+    store(table, _X, x - mobility * slope / maximum(fma(mobility, half_curvature, 1.0), 0.5))
