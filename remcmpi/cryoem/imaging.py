@@ -24,7 +24,7 @@ from remcmpi.errors import InputError
 Range = tuple[float, float]
 Spectra = NDArray[np.complex64]
 
-_BATCH_PIXELS = 2**17
+_BATCH_PIXELS = 2**16  # larger temporaries go back to the system after each batch, and cost page faults
 _POSITIVE = "above 0", lambda value: value > 0
 _NOT_NEGATIVE = "at least 0", lambda value: value >= 0
 _ALLOWED = {

@@ -132,16 +132,24 @@ def _project(
 @helper
 def _place(points: Floats, view: Floats, pixels: int, work: _Work) -> None:
     """Find each bead's window, and the bead's place in it. A bead out of sight, or NaN, goes to the margin's corner."""
-    (xx, xy, xz, x0), (yx, yy, yz, y0), rows = view[0], view[1], np.float32(work.strips.shape[1])
-    first, last = np.float32(_BEFORE), np.float32(_MARGIN + pixels + _BEFORE)
+    _dot(points, view[0], work.x)
+    _dot(points, view[1], work.y)
+    first, last, rows = np.float32(_BEFORE), np.float32(_MARGIN + pixels + _BEFORE), np.int32(work.strips.shape[1])
     for bead in range(len(points)):
-        a, b, c = points[bead, 0], points[bead, 1], points[bead, 2]
-        x, y = xx * a + xy * b + xz * c + x0, yx * a + yy * b + yz * c + y0
+        x, y = work.x[bead], work.y[bead]
         seen = (x > first) & (x < last) & (y > first) & (y < last)
-        x, y = (x, y) if seen else (first, first)
-        strip, top = np.floor((x - first) / np.float32(_WINDOW)), np.floor(y - first)
-        work.x[bead], work.y[bead] = x - strip * np.float32(_WINDOW), y - top
-        work.starts[bead] = np.int32(strip * rows + top)
+        x, y = (x if seen else first), (y if seen else first)
+        strip, top = np.int32((x - first) / np.float32(_WINDOW)), np.int32(y - first)
+        work.x[bead], work.y[bead] = x - np.float32(strip) * np.float32(_WINDOW), y - np.float32(top)
+        work.starts[bead] = strip * rows + top
+
+
+@helper
+def _dot(points: Floats, axis: Floats, places: Floats) -> None:
+    """A loop of its own, which LLVM then vectorises."""
+    a, b, c, origin = axis[0], axis[1], axis[2], axis[3]
+    for bead in range(len(points)):
+        places[bead] = a * points[bead, 0] + b * points[bead, 1] + c * points[bead, 2] + origin
 
 
 @helper
