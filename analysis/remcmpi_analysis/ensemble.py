@@ -15,6 +15,7 @@ from remcmpi.sampler.convergence import Array
 from remcmpi.store.folder import RunReader
 from remcmpi.structure.agreement import backbone_atoms, core_residues, judge_structure, ordered_residues, superpose
 from remcmpi.structure.archive import stored_account, stored_problem
+from remcmpi.structure.draws import spaced_draws
 from remcmpi_analysis import mixing, predictive, quality, shape
 from remcmpi_analysis.clustering import Cluster, find_clusters
 from remcmpi_analysis.fit import Fit, fits
@@ -61,12 +62,7 @@ class Ensemble(Result):
 
     def spaced_draws(self, count: int, column: str = "position") -> Array:
         """(at most count, ...) evenly spaced, from each ladder in turn: the parameters, or another stored column."""
-        self.require_samples()
-        rounds = min(self.sweeps, -(-count // self.status.ladders))
-        step = self.sweeps // rounds
-        start = (self.sweeps - step * (rounds - 1)) // 2
-        rows = self.read(column, start, start + step * (rounds - 1) + 1, step)
-        return rows.reshape(-1, *rows.shape[2:])[:count]
+        return spaced_draws(self, count, column)
 
     def models(self, count: int) -> Array:
         """(count, atoms, 3) in angstrom: evenly spaced draws, superposed on the core."""
