@@ -13,6 +13,7 @@ from remcmpi.sampler.convergence import Array
 from remcmpi.store.description import read_description
 from remcmpi.structure.archive import stored_account, stored_problem
 from remcmpi_analysis.ensemble import Ensemble
+from remcmpi_analysis.methods import function, readers
 from remcmpi_analysis.ownership import MARK, TRAJECTORIES, fingerprint, require_replaceable, topology_of
 from remcmpi_analysis.shape import fluctuation
 from remcmpi_analysis.summarising import open_run, verdict
@@ -27,14 +28,21 @@ def export(folder: str | Path, file: str | Path, models: int | None = None, tabl
 
     .pdb, .cif, .dcd and .xtc hold up to `models` evenly spaced draws, by default 20; in warm-up, each ladder's latest
     state; of an annealing run, by default every conformer, best first. .nc holds the posterior for ArviZ, .nef the
-    restraints as used, and .csv the `table` "restraints" (the default), "residues", "weights" or "draws".
+    restraints as used, and .csv the `table` "restraints" (the default), "residues", "weights" or "draws". A fit of
+    force-spectroscopy traces gives its profile, as .csv.
     """
     folder, file = Path(folder), Path(file)
     suffix = file.suffix.lower()
+    method = read_description(folder).get("method")
+    if method and (own := readers(method, folder).export):
+        if models is not None or table is not None:
+            raise InputError(
+                f"--{'models' if table is None else 'table'} does not apply to a run of `{method}`", folder
+            )
+        return function(own)(folder, file)
     _check_request(file, models, table)
     for target in [file, topology_of(file)] if suffix in TRAJECTORIES else [file]:
         require_replaceable(target)
-    method = read_description(folder).get("method")
     if suffix == ".nef":
         return _export_restraints(folder, file)
     if method == "anneal" and suffix not in (".csv", ".nc"):

@@ -5,17 +5,22 @@ from typing import Any
 
 from remcmpi.runs.task_reading import task_status
 from remcmpi.sampler.settings import Status
+from remcmpi.sbi.folder import training_status
 from remcmpi.store.folder import RunReader
+from remcmpi_analysis.methods import function, readers
+
+__all__ = ["fit_status", "inference_status", "status", "task_status", "training_status"]
 
 
 def status(folder: str | Path) -> dict[str, Any]:
     """`sweeps` counts those after warm-up that are safely stored. `ending` says why the last job stopped.
 
-    A route that minimises has instead its `method`, and how many of its `tasks` are `done`.
+    A route that minimises has instead its `method`, and how many of its `tasks` are `done`. A training has its
+    `stage` and `round`. Both say whether they are `complete`.
     """
     run = RunReader(folder)
-    if run.description.get("method"):
-        return task_status(run)
+    if method := run.description.get("method"):
+        return function(readers(method, run.folder).status)(run)
     state = Status.stored(run.description, run.progress)
     return {
         "running": run.running,
@@ -29,3 +34,16 @@ def status(folder: str | Path) -> dict[str, Any]:
         "seconds": run.progress.get("seconds", 0.0),
         "store": run.description["store"],
     }
+
+
+def fit_status(run: RunReader) -> dict[str, Any]:
+    """A fit writes its result after its training, and a job can end between the two."""
+    from remcmpi.smfs.result import RESULT
+
+    figures = training_status(run)
+    return figures | {"complete": figures["complete"] and (run.folder / RESULT).exists()}
+
+
+def inference_status(run: RunReader) -> dict[str, Any]:
+    method, estimator = run.description["method"], run.description["estimator"]
+    return {"method": method, "running": run.running, "complete": True, "estimator": estimator}

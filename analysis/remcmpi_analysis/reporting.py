@@ -9,8 +9,9 @@ from remcmpi.store.folder import RunReader
 from remcmpi.structure.archive import KEY
 from remcmpi_analysis.bundle import Bundle
 from remcmpi_analysis.ensemble import Ensemble
+from remcmpi_analysis.methods import function, readers
 from remcmpi_analysis.report_parts import plots
-from remcmpi_analysis.report_parts.minimised import bundle_page, grid_page
+from remcmpi_analysis.report_parts.minimised import bundle_page
 from remcmpi_analysis.report_parts.page import Page, render
 from remcmpi_analysis.report_parts.posterior import model_page, protein_page
 
@@ -27,13 +28,17 @@ def report(folder: str | Path, reference: str | Path | None = None) -> Path:
     return folder / FILE
 
 
+def annealing_page(folder: Path, reference: Path | None = None) -> Page:
+    return bundle_page(Bundle(folder), reference)
+
+
 def _page(folder: Path, reference: Path | None) -> Page:
     run = RunReader(folder)
     method = run.description.get("method")
     if method == "anneal":
-        return bundle_page(Bundle(folder), reference)
+        return annealing_page(folder, reference)
     if KEY in run.description and not method:
         return protein_page(Ensemble(run), reference)
     if reference:
         raise InputError("only a protein's `run` or `anneal` can be compared with a reference", folder)
-    return grid_page(folder) if method else model_page(Result(run))
+    return function(readers(method, folder).page)(folder) if method else model_page(Result(run))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from remcmpi.errors import InputError
 from remcmpi.molecule.sequence import IONS
 from remcmpi.runs.result import Result
 from remcmpi.store.description import read_description
@@ -18,6 +17,7 @@ from remcmpi.structure.differences import differing_residues
 from remcmpi.structure.scoring import q_factor
 from remcmpi_analysis.ensemble import Ensemble
 from remcmpi_analysis.fit import suspects
+from remcmpi_analysis.methods import function, readers
 from remcmpi_analysis.quality import clashes
 from remcmpi_analysis.shape import radius_of_gyration
 
@@ -25,9 +25,12 @@ _CLASH_MODELS = 40
 
 
 def summary(folder: str | Path) -> dict[str, Any]:
-    """Convergence, sampling and weights; with the spread of a protein, or the parameters of any other model."""
+    """Convergence, sampling and weights; with the spread of a protein, or the parameters of any other model.
+
+    A folder that was made by another `method`, such as annealing or a fit of traces, has that method's own figures.
+    """
     if method := read_description(Path(folder)).get("method"):
-        return _summary_without_samples(Path(folder), method)
+        return function(readers(method, Path(folder)).summary)(Path(folder))
     run = open_run(folder)
     if isinstance(run, Ensemble):
         return summarise_ensemble(run)
@@ -40,16 +43,10 @@ def open_run(folder: str | Path) -> Result:
     return Ensemble(run) if KEY in run.description else Result(run)
 
 
-def _summary_without_samples(folder: Path, method: str) -> dict[str, Any]:
-    if method == "anneal":
-        from remcmpi_analysis.bundle import Bundle
+def annealing_summary(folder: Path) -> dict[str, Any]:
+    from remcmpi_analysis.bundle import Bundle
 
-        return Bundle(folder).summary()
-    if method in ("crossvalidate", "scan"):
-        from remcmpi_analysis import validation
-
-        return validation.summary(folder)
-    raise InputError(f"was made by the method {method!r}, which this release does not know", folder)
+    return Bundle(folder).summary()
 
 
 def summarise_ensemble(ensemble: Ensemble) -> dict[str, Any]:
