@@ -30,8 +30,10 @@ _X, _Q, _MOBILITY, _RELAXATION, _STRETCH_NOISE, _CENTRE_NOISE, _SHARE, _SLOPE, _
 _WELL_STEP, _LINKER_STEP = 0.3, 0.6  # the most that x may relax in a step, in a well and toward q
 
 
-def simulate(models: Models, frames: int, interval: float, rng: np.random.Generator) -> Traces:
+def simulate(models: Models, frames: int, interval: float, rng: np.random.Generator, out: Traces | None = None) -> Traces:
     """(n, frames) the measured extension of each model, every `interval` of time, starting in equilibrium.
+
+    A flat buffer `out` saves the cost of fresh memory, which can be that of the steps.
 
     >>> knots = np.linspace(-3, 3, 7)
     >>> well = Models(knots, 0.5 * knots[None] ** 2, *np.ones((3, 1)))
@@ -39,7 +41,8 @@ def simulate(models: Models, frames: int, interval: float, rng: np.random.Genera
     2
     """
     models_in_knots = models.rescaled(-models.knots[0] / models.spacing, 1 / models.spacing, 1 / interval)
-    traces = np.empty((len(models.heights), frames), np.float32)
+    size = len(models.heights) * frames
+    traces = (np.empty(size, np.float32) if out is None else out[:size]).reshape(-1, frames)
     for first in range(0, len(traces), ABREAST):
         group = models_in_knots.take(slice(first, first + ABREAST))
         steps = int(steps_per_frame(group, 1.0).max())
@@ -53,7 +56,7 @@ def steps_per_frame(models: Models, interval: float) -> NDArray[np.int64]:
     x = models.grid(4)
     profile = models.profile(x)
     curvature = np.abs(np.diff(profile, 2)) / (x[1] - x[0]) ** 2
-    visited = profile[:, 1:-1] < profile.min(axis=1, keepdims=True) + 10
+    visited = profile[:, 1:-1] < profile.min(axis=1, keepdims=True) + 7
     stiffest = np.maximum((curvature * visited).max(axis=1) / _WELL_STEP, models.stiffness / _LINKER_STEP)
     return np.ceil(models.molecule_diffusion * interval * stiffest).astype(np.int64)
 

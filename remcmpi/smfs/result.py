@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from remcmpi.errors import InputError
 from remcmpi.smfs.model import Models, Values
-from remcmpi.store.archives import packed_archive, read_archive, write_archive
+from remcmpi.store.archives import packed_archive, read_archive
+from remcmpi.store.atomic import write_files
 
 RESULT, TRACES = "result.npz", "traces.npz"
 _VERSION = 1
@@ -52,9 +53,12 @@ class Fit(NamedTuple):
 
 
 def write_fit(folder: Path, fit: Fit) -> None:
+    write_files(folder, {RESULT: packed_fit(fit)})
+
+
+def packed_fit(fit: Fit) -> bytes:
     arrays = fit.posterior._asdict() | fit.curves._asdict() | {"examples": fit.examples}
-    record = {"checks": fit.checks, "coverage": fit.coverage, "priors": fit.priors}
-    write_archive(folder / RESULT, _VERSION, record, arrays)
+    return packed_archive(_VERSION, {"checks": fit.checks, "coverage": fit.coverage, "priors": fit.priors}, arrays)
 
 
 def read_fit(folder: str | Path) -> Fit:
