@@ -1,5 +1,6 @@
 """Bayesian inference of biomolecular structure, by replica-exchange Monte Carlo over MPI."""
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -51,8 +52,16 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"remcmpi.{module}"), name)
-    raise AttributeError(f"module 'remcmpi' has no attribute {name!r}")
+def lazy_exports(package: str, modules: dict[str, list[str]]) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports a module only when one of its names is asked for."""
+
+    def exported(name: str) -> Any:
+        for module, names in modules.items():
+            if name in names:
+                return getattr(import_module(f"{package}.{module}"), name)
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    return exported
+
+
+__getattr__ = lazy_exports(__name__, _MODULES)

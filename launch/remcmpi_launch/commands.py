@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from remcmpi_launch import minimising, text
+from remcmpi_launch import methods, minimising, text
 from remcmpi_launch.text import printable
 
 anneal, crossvalidate, scan = minimising.anneal, minimising.crossvalidate, minimising.scan
@@ -31,13 +31,16 @@ def run(out: Path, **keywords: Any) -> None:
 
 
 def resume(folder: Path, **keywords: Any) -> None:
-    from remcmpi import resume_structure, world
-    from remcmpi.store.description import read_description
+    from remcmpi import world
 
-    if world().on_root(lambda: read_description(folder).get("method")):
-        minimising.resume(folder, **keywords)
-    else:
-        _sample(folder, lambda progress: resume_structure(folder, progress=progress, **keywords))
+    method = world().on_root(lambda: methods.resumable(folder, **keywords))
+    methods.function(methods.METHODS[method].resume)(folder, **keywords)
+
+
+def resume_sampling(folder: Path, **keywords: Any) -> None:
+    from remcmpi import resume_structure
+
+    _sample(folder, lambda progress: resume_structure(folder, progress=progress, **keywords))
 
 
 def demo(out: Path | None = None, **keywords: Any) -> None:
@@ -53,21 +56,21 @@ def demo(out: Path | None = None, **keywords: Any) -> None:
 def status(folder: Path, json: bool = False) -> None:
     import remcmpi_analysis
 
-    figures = remcmpi_analysis.status(folder)
-    _show(figures, (minimising if "method" in figures else text).status_lines, json)
+    figures = remcmpi_analysis.status(methods.run_folder(folder))
+    _show(figures, methods.function(methods.METHODS[figures.get("method")].status), json)
 
 
 def summary(folder: Path, json: bool = False) -> None:
     import remcmpi_analysis
 
-    figures = remcmpi_analysis.summary(folder)
-    _show(figures, (minimising if "method" in figures else text).summary_lines, json)
+    figures = remcmpi_analysis.summary(methods.run_folder(folder))
+    _show(figures, methods.function(methods.METHODS[figures.get("method")].summary), json)
 
 
 def export(folder: Path, file: Path, **keywords: Any) -> None:
     import remcmpi_analysis
 
-    verdict, written, *others = remcmpi_analysis.export(folder, file, **keywords)
+    verdict, written, *others = remcmpi_analysis.export(methods.run_folder(folder), file, **keywords)
     lines = [f"Wrote {file}: {written}", verdict, *(remark for remark in others if remark.startswith("LEFT OUT"))]
     print(*map(printable, lines), sep="\n", file=sys.stderr)
 
@@ -75,7 +78,7 @@ def export(folder: Path, file: Path, **keywords: Any) -> None:
 def report(folder: Path, reference: Path | None = None) -> None:
     import remcmpi_analysis
 
-    print(printable(f"Wrote {remcmpi_analysis.report(folder, reference)}"), file=sys.stderr)
+    print(printable(f"Wrote {remcmpi_analysis.report(methods.run_folder(folder), reference)}"), file=sys.stderr)
 
 
 def _sample(folder: Path, sample: Callable[[Any], object]) -> None:

@@ -15,28 +15,17 @@ from remcmpi_launch.mpiexec import TERMINAL
 from remcmpi_launch.text import duration, printable
 
 _MOST_WEIGHTS = 2
-_LOG_SECONDS = 30.0
+_BAR_SECONDS, _LOG_SECONDS = 0.1, 30.0
 
 
-@contextmanager
-def progress_display(ranks: Ranks) -> Iterator[Callable[[Progress], None] | None]:
-    if not ranks.root:
-        yield None
-        return
-    display = _Display(ranks.size)
-    try:
-        yield display.show
-    finally:
-        if display.bar.live.is_started:
-            display.bar.stop()
+class Display:
+    """Only rank 0's says anything."""
 
-
-class _Display:
-    def __init__(self, ranks: int) -> None:
+    def __init__(self, ranks: Ranks) -> None:
         width = int(os.environ.get(TERMINAL, 0)) or None
-        self.live = bool(width) or sys.stderr.isatty()
+        self.live = ranks.root and (bool(width) or sys.stderr.isatty())
         console = rich.console.Console(
-            stderr=True, force_terminal=self.live, width=width, markup=False, highlight=False
+            stderr=True, force_terminal=self.live, width=width, markup=False, highlight=False, quiet=not ranks.root
         )
         columns = (
             rich.progress.SpinnerColumn(),
@@ -46,35 +35,57 @@ class _Display:
         )
         self.bar = rich.progress.Progress(*columns, console=console, transient=True, refresh_per_second=4)
         self.task = self.bar.add_task("")
-        self.ranks, self.began = ranks, time.monotonic()
-        self.stage, self.events, self.logged = "", 0, 0.0
+        self.ranks, self.began = f"{ranks.size} rank{'s' * (ranks.size > 1)}", time.monotonic()
+        self.stage, self.due = "", 0.0
 
-    def show(self, progress: Progress) -> None:
+    def say(self, *lines: str) -> None:
+        for line in lines:
+            stamped = f"[{duration(time.monotonic() - self.began)}] {line}"
+            self.bar.console.print(printable(stamped), soft_wrap=True, emoji=False)
+
+    def update(self, stage: str, line: str, done: float, goal: float | None) -> None:
+        """Cheap enough for every step: it shows a new stage at once, and otherwise only now and then."""
+        if stage == self.stage and time.monotonic() < self.due:
+            return
+        self.stage, self.due = stage, time.monotonic() + (_BAR_SECONDS if self.live else _LOG_SECONDS)
+        if not self.live:
+            self.say(line)
+            return
+        self.bar.tasks[0].total = goal
+        self.bar.tasks[0].finished_time = None  # or a stage's end would stop the clock and the spinner
+        self.bar.update(self.task, description=printable(line), completed=done)
+        self.bar.start()
+
+
+@contextmanager
+def opened_display(ranks: Ranks) -> Iterator[Display]:
+    display = Display(ranks)
+    try:
+        yield display
+    finally:
+        if display.bar.live.is_started:
+            display.bar.stop()
+
+
+@contextmanager
+def progress_display(ranks: Ranks) -> Iterator[Callable[[Progress], None] | None]:
+    """For a run that samples."""
+    told: int | None = None  # of the run's events
+
+    def show(progress: Progress) -> None:
+        nonlocal told
         status = progress.status
-        if not self.stage:
-            self.events = len(status.events)
-            self._say(
-                f"{status.ladders} ladders of {len(status.betas)} rungs on {self.ranks} rank{'s' * (self.ranks > 1)}"
-            )
-            if self.live:
-                self.bar.start()
+        if told is None:
+            told = len(status.events)
+            display.say(f"{status.ladders} ladders of {len(status.betas)} rungs on {display.ranks}")
         if progress.compiling:
-            self._say("compiling for this machine, which takes half a minute and happens once")
-        for event in status.events[self.events :]:
-            self._say(event)
-        self.events = len(status.events)
-        stage, line = _describe(progress)
-        self.bar.tasks[0].total = progress.goal
-        self.bar.update(self.task, description=printable(line), completed=progress.done)
-        if not self.live and (stage != self.stage or time.monotonic() > self.logged + _LOG_SECONDS):
-            self._say(line)
-            self.logged = time.monotonic()
-        self.stage = stage
+            display.say("compiling for this machine, which takes half a minute and happens once")
+        display.say(*status.events[told:])
+        told = len(status.events)
+        display.update(*_describe(progress), progress.done, progress.goal)
 
-    def _say(self, line: str) -> None:
-        self.bar.console.print(
-            printable(f"[{duration(time.monotonic() - self.began)}] {line}"), soft_wrap=True, emoji=False
-        )
+    with opened_display(ranks) as display:
+        yield show if ranks.root else None
 
 
 def _describe(progress: Progress) -> tuple[str, str]:

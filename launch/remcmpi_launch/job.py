@@ -10,15 +10,13 @@ from remcmpi.errors import InputError
 from remcmpi.formats.records import read_text
 from remcmpi.runs.opening import Opening, Provenance
 from remcmpi.sampler.settings import Settings
-from remcmpi.store.description import read_description
-from remcmpi.store.folder import RunReader, check_new, holds_run
+from remcmpi.store.folder import RunReader
 from remcmpi.structure.archive import stored_account
-from remcmpi_launch.minimising import refuse_goals
-from remcmpi_launch.options import SUBMIT, seed_list
+from remcmpi_launch.methods import METHODS, function, resumable
+from remcmpi_launch.options import COMMANDS, SUBMIT
 from remcmpi_launch.parsing import parse_job
 from remcmpi_launch.runfile import convert_value
-
-_MINIMISING = ("anneal", "crossvalidate", "scan")
+from remcmpi_launch.vocabulary import seed_list
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,8 @@ def checked_job(command: Sequence[str | Path], keywords: Mapping[str, Any]) -> J
     job = Job(name, values, options, folder.absolute())
     for run, seed in job.runs.items():
         _check_run(job, run, seed)
-    _check_inputs(values)
+    if not COMMANDS[name].neural:
+        _check_restraints(values)
     return job
 
 
@@ -72,9 +71,13 @@ def _demo_folder() -> Path:
 
 def _check_run(job: Job, folder: Path, seed: int | None) -> None:
     """Open the folder as the job will, but go no further."""
-    if job.name in _MINIMISING or (job.name == "resume" and "method" in read_description(folder)):
-        _check_minimising(job, folder)
-        return
+    if method := COMMANDS[job.name].method:
+        function(METHODS[method].check)(folder, **job.values | ({} if seed is None else {"seed": seed}))
+    elif job.name != "resume" or not resumable(folder, **job.values):
+        _check_sampling(job, folder, seed)
+
+
+def _check_sampling(job: Job, folder: Path, seed: int | None) -> None:
     given = {field.name: job.values[field.name] for field in fields(Settings) if field.name in job.values}
     given["seed"] = seed
     settings = Settings(**given)
@@ -86,18 +89,7 @@ def _check_run(job: Job, folder: Path, seed: int | None) -> None:
             opening.check(settings)
 
 
-def _check_minimising(job: Job, folder: Path) -> None:
-    from remcmpi.structure.bundles import checked_request
-
-    if job.name == "resume":
-        refuse_goals(folder, job.values)
-        return
-    checked_request(**{key: job.values[key] for key in ("models", "folds", "weights", "grid") if key in job.values})
-    if not (job.values.get("resume") and holds_run(folder)):
-        check_new(folder, "zarr", {})
-
-
-def _check_inputs(values: Mapping[str, Any]) -> None:
+def _check_restraints(values: Mapping[str, Any]) -> None:
     if "inputs" in values:
         from remcmpi import check_data
         from remcmpi.structure.options import DataOptions

@@ -15,10 +15,12 @@ from remcmpi.store.folder import holds_run
 from remcmpi.structure.protein import RUNGS
 from remcmpi_launch.job import Job
 from remcmpi_launch.mpiexec import PROGRAM, START_SECONDS, STARTING
-from remcmpi_launch.options import seconds
+from remcmpi_launch.options import COMMANDS
 from remcmpi_launch.parsing import unparse
+from remcmpi_launch.vocabulary import seconds
 
 _REQUEUES = 10
+_TRAINING_TASKS = 8
 # The script relies on these options of sbatch, so they are set through ours.
 _RESERVED = {
     "array": "seeds",
@@ -55,7 +57,7 @@ def directives(job: Job) -> dict[str, Any]:
     """sbatch's options. A switch has the value True."""
     options, others = job.options, _other_directives(job)
     ours = {
-        "job-name": options.get("job_name", f"remcmpi-{job.name}"),
+        "job-name": options.get("job_name", f"remcmpi-{job.name}".replace(" ", "-")),
         **{name: options.get(name) for name in ("account", "partition", "nodes", "gpus")},
         "ntasks": _tasks(job, spread=any(name.startswith("ntasks-per-") for name in others)),
         "time": _minutes(job),
@@ -87,15 +89,17 @@ def _tasks(job: Job, spread: bool) -> int | None:
         if (tasks or nodes) > 1:
             raise InputError("several tasks need an MPI library: load one with --setup, or install the mpich extra")
         return 1
-    return tasks if tasks or spread else max(nodes, _replicas(job))
+    return tasks if tasks or spread else max(nodes, _usual_tasks(job))
 
 
-def _replicas(job: Job) -> int:
+def _usual_tasks(job: Job) -> int:
     if holds_run(folder := next(iter(job.runs))):
         from remcmpi_analysis import status
 
         figures = status(folder)
-        return figures.get("replicas") or figures["tasks"]
+        return figures.get("replicas") or figures.get("tasks", _TRAINING_TASKS)
+    if COMMANDS[job.name].neural:
+        return _TRAINING_TASKS
     return job.values.get("replicas") or job.values.get("ladders", FEWEST_LADDERS) * RUNGS
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from remcmpi.errors import InputError
 from remcmpi_launch.text import Figures, duration, formatted, likelihood, printable, significant, table, unused_lines
 
 _TASKS = {"anneal": "conformers", "crossvalidate": "folds", "scan": "conformers at every weight"}
@@ -38,14 +37,17 @@ def scan(**keywords: Any) -> None:
     _run("scan_weights", keywords)
 
 
-def resume(folder: Path, **goals: Any) -> None:
-    refuse_goals(folder, goals)
+def resume(folder: Path) -> None:
     _run("resume_bundles", {"folder": folder})
 
 
-def refuse_goals(folder: Path, goals: dict[str, Any]) -> None:
-    if goals:
-        raise InputError(f"--{min(goals)} is for a run that samples, and this one minimises", folder)
+def check(out: Path, resume: bool = False, **values: Any) -> None:
+    from remcmpi.store.folder import check_new, holds_run
+    from remcmpi.structure.bundles import checked_request
+
+    checked_request(**{key: values[key] for key in ("models", "folds", "weights", "grid") if key in values})
+    if not (resume and holds_run(out)):
+        check_new(out, "zarr", {})
 
 
 def status_lines(status: Figures) -> list[str]:

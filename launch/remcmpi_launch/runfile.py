@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from remcmpi.errors import InputError
-from remcmpi_launch.options import COMMANDS, SUBMIT, Option
+from remcmpi_launch.options import COMMANDS, SUBMIT
+from remcmpi_launch.vocabulary import Option
 
 _SLURM = "slurm"
 

@@ -1,7 +1,9 @@
 """Neural posterior estimation, for simulators whose likelihood cannot be computed."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from remcmpi import lazy_exports
+from remcmpi.sbi.extra import require_extra
 
 if TYPE_CHECKING:
     from remcmpi.sbi.estimator import Estimator, MisspecificationWarning, load
@@ -9,21 +11,12 @@ if TYPE_CHECKING:
     from remcmpi.sbi.training import train
 
 # Imported on first use, since most of them need torch.
-_MODULES = {
-    "Estimator": "estimator",
-    "MisspecificationWarning": "estimator",
-    "load": "estimator",
-    "Prior": "prior",
-    "train": "training",
-}
+_MODULES = {"estimator": ["Estimator", "MisspecificationWarning", "load"], "prior": ["Prior"], "training": ["train"]}
 
 __all__ = ["Estimator", "MisspecificationWarning", "Prior", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    from remcmpi.sbi.extra import require_extra
-
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require_extra()
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    if name in __all__:
+        require_extra()
+    return lazy_exports(__name__, _MODULES)(name)
