@@ -50,7 +50,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: Sequence[str], speaks: bool) -> int:
-    if (command := COMMANDS.get(named(words)[0])) and command.parallel:
+    if (name := named(words)[0]) in COMMANDS and COMMANDS[name].parallel:
         return _on_ranks(words)
     if words and words[0] == "submit":
         command, values = parse_submit(words[1:])

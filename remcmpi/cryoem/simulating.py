@@ -24,7 +24,6 @@ from remcmpi.runs.interrupts import Interrupted
 from remcmpi.runs.jobs import as_job
 from remcmpi.sampler.ranks import world
 from remcmpi.sampler.settings import Settings
-from remcmpi.store.creation import needing_write_access
 
 # A stack comes from one microscope. With ranges for these, every particle would need an optics group of its own.
 _MICROSCOPE = Ranges(aberration=(2.7, 2.7), amplitude_contrast=(0.1, 0.1))
@@ -144,12 +143,12 @@ def _shares(populations: Mapping[int, float] | None, conformers: int) -> Values:
 def _open(star: Path, stack: Path, recipe: _Recipe, files: ExitStack) -> Callable[[Floats], None]:
     for path in filter(os.path.lexists, (star, stack)):
         raise InputError("already exists; remove it, or choose another --out", path)
-    if os.path.lexists(folder := stack.parent) and not folder.is_dir():
-        raise InputError("is a file, not a folder; choose another --out", folder)
-    with needing_write_access(folder):
-        if not folder.is_dir():
+    try:
+        if not (folder := stack.parent).is_dir():
             folder.mkdir(parents=True)
             files.callback(_remove_if_empty, folder)
+    except OSError as error:
+        raise InputError(f"cannot be made a folder: {error.strerror}", folder) from None
     if (size := 4 * recipe.particles * recipe.pixels**2) > (free := shutil.disk_usage(folder).free):
         raise InputError(f"would take {size / 1e9:,.1f} GB, and only {free / 1e9:,.1f} GB are free", stack)
     return files.enter_context(writing_stack(stack, recipe.pixels, recipe.pixel_size))
@@ -182,6 +181,7 @@ def _write_table(star: Path, stack: Path, recipe: _Recipe, scenes: Sequence[Scen
     conformer, rotation, shift, _, snr = map(np.concatenate, zip(*(scene[:5] for scene in scenes), strict=True))
     optics = Optics(*map(np.concatenate, zip(*(scene.optics for scene in scenes), strict=True)))
     if not poses:  # no experiment would know them
-        optics, rotation, shift = optics._replace(b_factor=np.zeros(recipe.particles)), None, None
+        optics = optics._replace(b_factor=np.zeros(recipe.particles))
+    rotations, shifts = (rotation, shift) if poses else (None, None)
     truth = {"remcmpiTrueConformer": conformer, "remcmpiTrueSnr": snr}
-    write_particles(star, stack.name, recipe.pixels, recipe.pixel_size, optics, rotation, shift, truth)
+    write_particles(star, stack.name, recipe.pixels, recipe.pixel_size, optics, rotations, shifts, truth)
