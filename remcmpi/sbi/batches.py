@@ -26,7 +26,9 @@ class Stored:
     def __init__(self, journal: Journal, prior: Prior) -> None:
         self._journal, ranks, plan = journal, journal.ranks, journal.plan
         run: Any = journal.writer.reader() if ranks.root else None
-        theta, usable, shape = ranks.on_root(lambda: (run.read("theta"), run.read("valid"), run.layout.columns["x"].shape))
+        theta, usable, shape = ranks.on_root(
+            lambda: (run.read("theta"), run.read("valid"), run.layout.columns["x"].shape)
+        )
         self._free = prior.free(theta)
         rows = np.flatnonzero(usable & np.isfinite(self._free).all(axis=1))
         ranks.agree(lambda: require_usable(len(rows), len(theta)))

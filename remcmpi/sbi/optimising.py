@@ -27,7 +27,9 @@ class Learner:
     def __init__(self, network: Network, learning_rate: float) -> None:
         self.network, self.average, self.best = network, copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
         self.weights = [each for each in network.parameters() if each.requires_grad]
-        self.optimiser = torch.optim.AdamW(self.weights, learning_rate, (0.9, 0.99), weight_decay=float(os.environ.get("WD",0.1)), fused=True)
+        self.optimiser = torch.optim.AdamW(
+            self.weights, learning_rate, (0.9, 0.99), weight_decay=float(os.environ.get("WD", 0.1)), fused=True
+        )
         self._rate = learning_rate
 
     def step(self, journal: Journal, batch: Pairs) -> None:
@@ -57,7 +59,9 @@ class Learner:
         for ours, theirs in zip(self.average.buffers(), self.network.buffers(), strict=True):
             ours.copy_(theirs)
         free, x = (self.average.tensor(each).split(256) for each in held_out)
-        return -sum(float(self.average.loss(*pair)) * len(pair[0]) for pair in zip(free, x, strict=True)) / len(held_out[0])
+        return -sum(float(self.average.loss(*pair)) * len(pair[0]) for pair in zip(free, x, strict=True)) / len(
+            held_out[0]
+        )
 
     def state(self) -> Arrays:
         state = {}

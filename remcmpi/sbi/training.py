@@ -104,7 +104,9 @@ def _rehearse(problem: Problem, plan: Plan) -> tuple[int, ...]:
     return shape
 
 
-def _open(folder: Path, choices: dict[str, Any], facts: dict[str, Any], provenance: Provenance, resume: bool) -> RunWriter:
+def _open(
+    folder: Path, choices: dict[str, Any], facts: dict[str, Any], provenance: Provenance, resume: bool
+) -> RunWriter:
     description = {"method": "npe", "training_version": VERSION, **facts, **provenance.description}
     if not (resume and holds_run(folder)):
         plan = Plan(**choices)
@@ -117,7 +119,9 @@ def _open(folder: Path, choices: dict[str, Any], facts: dict[str, Any], provenan
         raise InputError(f"the {changed[0]} has changed since this run began, so it cannot go on", folder)
     for name, value in json.loads(to_json(choices)).items():
         if value not in (None, stored["plan"][name]):
-            raise InputError(f"this run began with {name} = {stored['plan'][name]}, and cannot go on with {value}", folder)
+            raise InputError(
+                f"this run began with {name} = {stored['plan'][name]}, and cannot go on with {value}", folder
+            )
     return RunWriter.reopen(folder)
 
 
@@ -126,7 +130,9 @@ def _finish(journal: Journal, problem: Problem, shape: tuple[int, ...], provenan
     estimator = Estimator(plan.architecture(), [], dict(provenance.description))
     if standing.round:
         record = json.loads(journal.state["record"].tobytes())
-        estimator = Estimator.from_plain(record, journal.state, problem.prior, problem.embedding, best_device(ranks.rank))
+        estimator = Estimator.from_plain(
+            record, journal.state, problem.prior, problem.embedding, best_device(ranks.rank)
+        )
     while standing.stage != "done":
         prior = ranks.on_root(lambda: _next_box(estimator, problem, plan))
         prior = estimator.rounds[-1].prior.truncated(prior) if prior else problem.prior

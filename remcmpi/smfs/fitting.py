@@ -88,7 +88,9 @@ def infer_traces(
         raise InputError(f"{frames:,} frames are too few for an estimator trained on {trained:,}; use `smfs fit`")
     fit = judge(sbi.load(folder), measurement, seed)
     description = {"method": "smfs-infer", "estimator": folder.absolute(), "seed": seed}
-    RunWriter.create(out, "zarr", description, {TRACES: packed_measurement(measurement), RESULT: packed_fit(fit)}).close()
+    RunWriter.create(
+        out, "zarr", description, {TRACES: packed_measurement(measurement), RESULT: packed_fit(fit)}
+    ).close()
     return Path(out)
 
 
@@ -131,7 +133,9 @@ def _finish(
         design.simulator,
         design.prior(),
         out,
-        observation=np.array(stored.get("observation") or design.summaries(Frame.of(measurement.traces).tally(measurement.traces))),
+        observation=np.array(
+            stored.get("observation") or design.summaries(Frame.of(measurement.traces).tally(measurement.traces))
+        ),
         quantities=partial(derived, design),
         resume=resume,
         progress=progress,

@@ -30,7 +30,9 @@ _X, _Q, _MOBILITY, _RELAXATION, _STRETCH_NOISE, _CENTRE_NOISE, _SHARE, _SLOPE, _
 _WELL_STEP, _LINKER_STEP = 0.3, 0.6  # the most that x may relax in a step, in a well and toward q
 
 
-def simulate(models: Models, frames: int, interval: float, rng: np.random.Generator, out: Traces | None = None) -> Traces:
+def simulate(
+    models: Models, frames: int, interval: float, rng: np.random.Generator, out: Traces | None = None
+) -> Traces:
     """(n, frames) the measured extension of each model, every `interval` of time, starting in equilibrium.
 
     A flat buffer `out` saves the cost of fresh memory, which can be that of the steps.

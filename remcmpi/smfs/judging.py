@@ -37,7 +37,9 @@ def judge(estimator: Estimator, measurement: Measurement, seed: int) -> Fit:
     }
     examples = simulate(posterior.take(slice(3)).rescaled(*units), max(lengths), 1 / measurement.rate, rng)
     curves = _curves(joined([measured, Tally(*(field[:_SHOWN] for field in replicas))]), frame, measurement.rate)
-    return Fit(posterior.rescaled(*units), curves, examples, checks, chosen.coverage, design.printed(frame, measurement.rate))
+    return Fit(
+        posterior.rescaled(*units), curves, examples, checks, chosen.coverage, design.printed(frame, measurement.rate)
+    )
 
 
 def _at_edge(design: Design, theta: Values) -> list[str]:
@@ -49,7 +51,9 @@ def _at_edge(design: Design, theta: Values) -> list[str]:
 def _notes(design: Design, measurement: Measurement) -> list[str]:
     frames, trained, notes = sum(map(len, measurement.traces)), sum(design.lengths), []
     if frames > 1.2 * trained:
-        notes.append(f"The estimator knows traces of {trained:,} frames, not {frames:,}: the intervals are wider than need be.")
+        notes.append(
+            f"The estimator knows traces of {trained:,} frames, not {frames:,}: the intervals are wider than need be."
+        )
     if frames > MOST_FRAMES:
         notes.append(f"Only the first {MOST_FRAMES:,} frames are compared with simulated traces.")
     return notes

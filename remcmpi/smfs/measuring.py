@@ -42,7 +42,9 @@ def measure(
     values = [trace.values for trace in read]
     if not Frame.of(values).half_range > 0:
         raise InputError("the trace is constant but for a few frames", read[0].name)
-    return Measurement(values, [trace.name for trace in read], float(rate), _agreed("unit", unit, read), temperature, force)
+    return Measurement(
+        values, [trace.name for trace in read], float(rate), _agreed("unit", unit, read), temperature, force
+    )
 
 
 def _check_conditions(rate: Any, unit: Any, temperature: Any, force: Any) -> None:
