@@ -65,7 +65,8 @@ def read_fit(folder: str | Path) -> Fit:
     if not (path := Path(folder) / RESULT).exists():
         raise InputError("has no result yet; `remcmpi status` says how far it is, and `remcmpi resume` goes on", folder)
     record, arrays = read_archive(path, _VERSION)
-    posterior, curves = (kind(*(arrays[name] for name in kind._fields)) for kind in (Models, Curves))
+    posterior = Models(*(arrays[name] for name in Models._fields))
+    curves = Curves(*(arrays[name] for name in Curves._fields))
     return Fit(posterior, curves, arrays["examples"], record["checks"], record["coverage"], record["priors"])
 
 
