@@ -24,12 +24,17 @@ class Conformers(NamedTuple):
 
 
 def read_conformers(
-    sources: Sequence[Path], topology: Path | None = None, models: int | None = None, least: int = 2
+    inputs: str | Path | Sequence[str | Path],
+    topology: str | Path | None = None,
+    models: int | None = None,
+    least: int = 2,
 ) -> Conformers:
     """Read PDB, mmCIF, trajectory or .npy files in the order given, or the folder of a run.
 
     An amino acid is one bead, and a nucleotide three. `models` takes that many, evenly spaced.
     """
+    sources = [Path(each) for each in ([inputs] if isinstance(inputs, str | Path) else inputs)]
+    topology = Path(topology) if topology else None
     if not sources:
         raise InputError("no conformers were given")
     if models is not None and not least <= models <= MOST_CONFORMERS:

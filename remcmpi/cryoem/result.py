@@ -10,6 +10,7 @@ import numpy as np
 
 from remcmpi.cryoem.optics import Floats, Values
 from remcmpi.errors import InputError
+from remcmpi.sbi.checks import tail_shares
 from remcmpi.store.archives import packed_archive, read_archive
 
 CONFORMERS, ASSESSMENT, FINDINGS = "conformers.npz", "assessment.npz", "findings.npz"
@@ -54,6 +55,12 @@ class Findings(NamedTuple):
     examples: Floats  # (k, pixels, pixels) as prepared for the network: resampled, whitened, with protein bright
     posteriors: Values  # (k, M)
     example_outlier: np.ndarray  # (k,) of bool
+
+
+def flagged(reference: Values, oddness: Values) -> tuple[Values, np.ndarray]:
+    """Each image's p-value among the simulations', and whether it is rare and also more like something else."""
+    p_values = tail_shares(reference, oddness)
+    return p_values, (p_values <= OUTLIER_LEVEL) & (oddness > 0)
 
 
 def packed(result: Assessment | Findings) -> bytes:

@@ -120,8 +120,7 @@ def _checked(
     if not (isinstance(pixels, Integral) and pixels <= _MOST_PIXELS):
         raise InputError(f"pixels must be a whole number of at most {_MOST_PIXELS}, not {pixels}")
     check_box(pixels, pixel_size)
-    sources = [Path(each) for each in ([inputs] if isinstance(inputs, str | Path) else inputs)]
-    points, _, notes = read_conformers(sources, Path(topology) if topology else None, models, least=1)
+    points, _, notes = read_conformers(inputs, topology, models, least=1)
     if (span := 2 * float(np.linalg.norm(points, axis=2).max())) > pixels * pixel_size:
         notes.append(f"The conformers sweep out {span:.0f} A, more than the box's {pixels * pixel_size:g} A.")
     what = f"{count:,} image{'s' * (count > 1)} of {len(points)} conformer{'s' * (len(points) > 1)}"

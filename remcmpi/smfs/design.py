@@ -1,4 +1,4 @@
-"""The prior and the simulator that suit some traces, in reduced units: the traces span -1 to 1, and time is in frames."""
+"""The prior and the simulator that suit some traces, in reduced units: the traces span -1 to 1, and time is frames."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -94,7 +94,7 @@ class Design:
 
     @cached_property
     def _modes(self) -> Values:
-        """(K - 1, K) the principal modes of a Matern-5/2 process at the knots, less the constant, which means nothing."""
+        """(K - 1, K) the principal modes of a Matern-5/2 process at the knots, less the idle constant."""
         x = np.linspace(-1, 1, self.knots)
         r = np.sqrt(5) * np.abs(x[:, None] - x) / _SMOOTHNESS
         centring = np.eye(self.knots) - 1 / self.knots

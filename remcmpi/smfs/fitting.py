@@ -29,7 +29,7 @@ from remcmpi.store.folder import RunWriter, check_new, holds_run
 Report = Callable[[Standing], None]
 
 _PLAN = {"simulations": 120_000, "time": 600.0, "rounds": 3}
-_NETWORK = {"density": "mixture", "components": 3, "width": 256, "block": 512, "checks": 1024, "learning_rate": 1e-3}
+_NETWORK = {"density": "mixture", "components": 3, "block": 512, "checks": 1024}
 _JUDGING = 0.03  # of the time
 
 

@@ -20,7 +20,8 @@ _SMOOTHINGS, _WINDOW = 4, 4  # histograms of the trace, and of its means over 4,
 _TRANSITION_LAGS = 2 * 4 ** np.arange(7)
 LAGS = np.array([1, 2, 3, 4, 6, *(2 ** np.arange(3, 16))])
 _STRETCHES = 32  # of a trace, whose means show a drift
-_UPPER = np.triu_indices(_STATES)
+_BELOW = np.arange(_STATES) < np.arange(1, _STATES)[:, None]
+_ACROSS = _BELOW[:, :, None] != _BELOW[:, None, :]  # (borders, states, states)
 
 
 class Tally(NamedTuple):
@@ -60,10 +61,9 @@ def joined(tallies: Iterable[Tally]) -> Tally:
 
 def summaries(counted: Tally, longest: int) -> NDArray[np.float32]:
     """(n, features) for the network, which knows no traces of more than `longest` frames."""
-    both_ways = (counted.transitions + counted.transitions.swapaxes(2, 3))[:, :, *_UPPER]  # the model is reversible
     parts = [
         _log_shares(counted.histograms, _WINDOW ** np.arange(_SMOOTHINGS) / longest),
-        _log_shares(both_ways, np.minimum(_TRANSITION_LAGS / 2, 64) / longest),
+        _crossings(counted, longest),
         _slopes(counted),
         np.log(np.minimum(counted.frames / longest, 1)),
     ]
@@ -82,6 +82,13 @@ def aspects(counted: Tally) -> dict[str, Values]:
 
 def _log_shares(counts: Values, floors: Values) -> Values:
     return np.log(counts / np.maximum(counts.sum(axis=2, keepdims=True), 1) + floors[:, None])
+
+
+def _crossings(counted: Tally, longest: int) -> Values:
+    """How the transitions across each border between states grow from lag to lag. Whole matrices would overfit."""
+    pairs = np.maximum(counted.transitions.sum(axis=(2, 3)), 1)[:, :, None]
+    shares = np.tensordot(counted.transitions, _ACROSS, ([2, 3], [1, 2])) / pairs
+    return np.diff(np.log(shares + 16 / longest), axis=1, prepend=0)
 
 
 def _slopes(counted: Tally) -> Values:
