@@ -26,6 +26,15 @@ METHODS = {
     "npe": Readers("progress.training_status", "training.summary", "report_parts.training.page", "training.export"),
     "smfs": Readers("progress.fit_status", *_FIT),
     "smfs-infer": Readers("progress.inference_status", *_FIT),
+    "cryo": Readers(
+        "progress.assessed_status",
+        "cryo_estimator.summary",
+        "report_parts.cryo_estimator.page",
+        "cryo_estimator.export",
+    ),
+    "cryo-infer": Readers(
+        "progress.inference_status", "cryo_stack.summary", "report_parts.cryo_stack.page", "cryo_stack.export"
+    ),
 }
 
 

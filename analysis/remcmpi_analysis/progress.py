@@ -9,7 +9,7 @@ from remcmpi.sbi.folder import training_status
 from remcmpi.store.folder import RunReader
 from remcmpi_analysis.methods import function, readers
 
-__all__ = ["fit_status", "inference_status", "status", "task_status", "training_status"]
+__all__ = ["assessed_status", "fit_status", "inference_status", "status", "task_status", "training_status"]
 
 
 def status(folder: str | Path) -> dict[str, Any]:
@@ -37,13 +37,22 @@ def status(folder: str | Path) -> dict[str, Any]:
 
 
 def fit_status(run: RunReader) -> dict[str, Any]:
-    """A fit writes its result after its training, and a job can end between the two."""
     from remcmpi.smfs.result import RESULT
 
-    figures = training_status(run)
-    return figures | {"complete": figures["complete"] and (run.folder / RESULT).exists()}
+    return _status_with(run, RESULT)
+
+
+def assessed_status(run: RunReader) -> dict[str, Any]:
+    """Of a cryo-EM training. The file's name is repeated here, since `remcmpi.cryoem.result` imports numba."""
+    return _status_with(run, "assessment.npz")
 
 
 def inference_status(run: RunReader) -> dict[str, Any]:
     method, estimator = run.description["method"], run.description["estimator"]
     return {"method": method, "running": run.running, "complete": True, "estimator": estimator}
+
+
+def _status_with(run: RunReader, result: str) -> dict[str, Any]:
+    """The result is written after the training, and a job can end between the two."""
+    figures = training_status(run)
+    return figures | {"complete": figures["complete"] and (run.folder / result).exists()}
