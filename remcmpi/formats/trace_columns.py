@@ -27,6 +27,7 @@ _QUANTITY = re.compile(r"(?!.*\d[-/:]\d)[-+\u2212]?[.,]?\d")  # starts as a numb
 _UNIT_CELL = re.compile(r"[(\[].*[)\]]|[numµμp]?[msnv]|sec|[aå]|angstroms?|microns?|seconds|-|", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\s])\d{3}(?!\1)[.,]\d+")  # the decimal mark leaves no doubt
 _COMMA_NUMBER = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
+_TIME_OF_DAY = re.compile(r"(?<![\d:])(?:(\d+):|(?=\d+:\d\d[.,]))(\d+):(\d\d(?:[.,]\d+)?)")  # h:mm:ss or m:ss.s
 
 
 class Column(NamedTuple):
@@ -44,6 +45,7 @@ class Table(NamedTuple):
     lines: Sequence[int] = ()  # of each frame, in a text file
     cell: Callable[[int, int], str] | None = None  # as written, by frame and column number
     blank: int | None = None  # the first blank line amid the data
+    clocks: Sequence[Column] = ()  # times written as 10:42:07.5, which read as seconds
 
 
 @contextmanager
@@ -153,9 +155,23 @@ def _text_table(path: Path) -> Table:
     columns = [Column(i + 1, names[i], len(numbers), values[i].__getitem__) for i in layout.numeric]
 
     def cell(frame: int, number: int) -> str:
-        return _cells(lines[numbers[frame] - 1], layout.separator)[number - 1]
+        return "".join(_cells(lines[numbers[frame] - 1], layout.separator)[number - 1 : number])
 
-    return Table(columns, numbers, cell, blank)
+    def seconds(number: int, frames: slice) -> np.ndarray:
+        return _seconds([cell(frame, number) for frame in range(len(numbers))[frames]])
+
+    others = (i for i in range(min(layout.width, MAX_COLUMNS)) if i not in layout.numeric)
+    clocks = [Column(i + 1, names[i], len(numbers), partial(seconds, i + 1), unit="s") for i in others]
+    # Times that tick more slowly than this could show no gap.
+    ticking = [c for c in clocks if _TIME_OF_DAY.search(cell(0, c.number)) and len(np.unique(c.read(slice(200)))) > 2]
+    return Table(columns, numbers, cell, blank, ticking)
+
+
+def _seconds(cells: list[str]) -> np.ndarray:
+    """Times of day, which count on past midnight, or past the hour where none is written."""
+    parts = [match.groups("0") if (match := _TIME_OF_DAY.search(cell)) else ("nan",) * 3 for cell in cells]
+    times = np.array([3600 * float(h) + 60 * float(m) + float(s.replace(",", ".")) for h, m, s in parts])
+    return np.unwrap(times, period=86_400 if times[0] >= 3600 else 3600)
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -260,6 +276,8 @@ def _extent(lines: list[str], layout: _Layout, path: Path) -> tuple[int, int]:
         named = len(names) == len(cells) and all(name and _number(name) is None for name in names)
         if named and (names[1:] or names[0].endswith((")", "]"))) and re.search(r"\d[.,]\d", " ".join(cells)):
             start -= 1
+    if layout.width == 1 and start and _is_lost_value(lines, start - 1):
+        start -= 1
     stop, words = len(lines), 0
     while stop > start + 1 and words <= MAX_FOOTER_LINES:
         cells = [cell for cell in _cells(lines[stop - 1], layout.separator)[layout.numeric[0] :] if cell]
@@ -269,6 +287,15 @@ def _extent(lines: list[str], layout: _Layout, path: Path) -> tuple[int, int]:
             words += 1
         stop -= 1
     return start, stop
+
+
+def _is_lost_value(lines: list[str], index: int) -> bool:
+    """Whether the line above a lone column of numbers is its first value, empty or garbled, and so no header."""
+    line = lines[index].strip(' \t"')
+    if line:
+        return not line.strip("?") or bool(_QUANTITY.match(line) and not re.search(r"[^\W\d]{3}", line))
+    doubled = not any(lines[index : index + 20 : 2])  # line ends that were converted twice
+    return not doubled and not _COMMENT.match(next(filter(str.strip, reversed(lines[:index])), ""))
 
 
 def _is_units(cells: list[str]) -> bool:

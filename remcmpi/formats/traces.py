@@ -30,6 +30,7 @@ _LENGTHS = {
     }.items()
     for spelling in spellings.split()
 }
+_FORCES = ("pn", "nn", "n")
 _SECONDS = {
     "s": 1.0,
     "sec": 1.0,
@@ -62,11 +63,14 @@ def read_trace(path: Path, column: str | None = None) -> Trace:
     """Read text, CSV, .npy or HDF5. `column` is a header's name, a number from 1, or an HDF5 path or field."""
     with opened_table(path) as table:
         chosen = _choose(table.columns, column, path)
+        if column is None and _is_force(chosen):
+            cause = f"column {_listed([chosen])} is a force, not an extension; to fit it all the same, give --column"
+            raise InputError(cause, path)
         _check_length(chosen.frames, "the trace", path)
         values = _finite(chosen, table, path)
         checked_trace(values, "the trace", path)
         beside = (c for c in table.columns if c is not chosen and (c.table, c.frames) == (chosen.table, chosen.frames))
-        rates = [_steady_rate(clock, table, path) for clock in beside if _is_clock(clock)]
+        rates = [_steady_rate(clock, table, path) for clock in (*filter(_is_clock, beside), *table.clocks)]
         if table.blank and not rates:  # times would show whether frames are missing there
             raise InputError(f"a blank line amid the data; {_GAP}", path, table.blank)
         _check_dropouts(values, table, path)
@@ -188,7 +192,13 @@ def _listed(columns: list[Column]) -> str:
 
 def _is_extension(column: Column) -> bool:
     name, unit = _name_and_unit(column)
-    return bool(_EXTENSION.search(name)) and "force" not in name.rpartition("/")[2] and unit not in ("pn", "nn", "n")
+    return bool(_EXTENSION.search(name)) and "force" not in name.rpartition("/")[2] and unit not in _FORCES
+
+
+def _is_force(column: Column) -> bool:
+    name, unit = _name_and_unit(column)
+    named = re.search(r"force|^f$|(?<![a-z])pn$", name.removesuffix("/value").rpartition("/")[2])
+    return unit in _FORCES or bool(named and unit not in _LENGTHS and not _EXTENSION.search(name))
 
 
 def _first_steps(column: Column) -> np.ndarray:

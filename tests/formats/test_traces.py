@@ -1,3 +1,4 @@
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import h5py
@@ -27,6 +28,11 @@ def changed(lines, index, *new):
 
 ONE = ["Extension", *rows("{x}")]
 THREE = ["Time (s),Extension (nm),Force (pN)", *rows("{t:.4f},{x},{f}")]
+
+
+def stamped(form, start=datetime(2024, 1, 2, 23, 59, 59, 900_000)):
+    """With times of day, which pass midnight."""
+    return ["Time,x", *(f"{start + timedelta(seconds=t):{form}},{x}" for t, x in zip(T, X, strict=True))]
 
 
 @pytest.fixture
@@ -60,6 +66,13 @@ FORMS = {
     "igor": (["IGOR", "WAVES/D\tf, 'ext (nm)'", "BEGIN", *rows("\t{f}\t{x}"), "END", "X SetScale x 0,1"], "nm", None),
     "blank line with no jump": (changed(THREE, 9, "", THREE[9]), "nm", 1e4),
     "gap in another column": (changed(THREE, 9, f"0.0008,{X[8]},"), "nm", 1e4),
+    "times of day": (stamped("%H:%M:%S.%f"), None, 1e4),
+    "dates and times": (stamped(""), None, 1e4),
+    "minutes and seconds": (stamped("%M:%S.%f"), None, 1e4),
+    "times too coarse to tell": (stamped("%H:%M:%S"), None, None),
+    "blank line under a comment": (["# run 4", "", *ONE[1:]], None, None),
+    "title that starts with a number": (["10 kHz", *ONE[1:]], None, None),
+    "extension at a force": (["Length at constant force (nm)", *ONE[1:]], "nm", None),
     "no unit": (["Bead A", *ONE[1:]], None, None),
     "a size is no unit": (["Bead of 2 um", *ONE[1:]], None, None),
 }
@@ -109,6 +122,15 @@ BAD = {
     "spreadsheet error": (changed(ONE, 50, "#N/A"), ":51: .*#N/A"),
     "word": (changed(ONE, 50, "lost"), ":51: .*lost.* not a finite number"),
     "blank": (changed(ONE, 50, ""), ":51: a blank line"),
+    "blank first value": (changed(ONE, 1, ""), ":2: a blank line"),
+    "quoted empty first value": (['""', *ONE[1:]], ":1: a blank line"),
+    "garbled first value": (changed(ONE, 1, "660.1.2"), ":2: '660.1.2' is not a finite number"),
+    "garbled first line": (["66O.1", *ONE[1:]], ":1: '66O.1'"),
+    "unknown first value": (changed(ONE, 1, "?"), r":2: '\?'"),
+    "only a force": (["Time (s),Force", *rows("{t:.4f},{f}")], "column 2 'Force' is a force.*--column"),
+    "only piconewtons": (["Trap 1 (pN)", *rows("{f}")], "is a force"),
+    "lost time of day": (changed(stamped("%H:%M:%S.%f"), 50), ":51: column 1 'Time' goes from"),
+    "bad time of day": (changed(stamped(""), 50, "lost,660"), ":51: 'lost'"),
     "empty cell": (changed(THREE, 50, "0.0049,,12"), ":51: an empty cell in column 2"),
     "empty first cell": (changed(THREE, 1, "0,,12"), ":2: an empty cell"),
     "word in the first row": (changed(THREE, 1, "about 0,660.1,12.2"), ":2: 'about 0' in column 1"),
@@ -136,6 +158,10 @@ BAD = {
 def test_bad_text(read, case):
     with pytest.raises(InputError, match=BAD[case][1]):
         read(BAD[case][0])
+
+
+def test_a_force_is_read_when_chosen(read):
+    assert read(["Time (s),Force (pN)", *rows("{t:.4f},{f}")], "force").values.tolist() == F.tolist()
 
 
 def test_unknown_column(read):
