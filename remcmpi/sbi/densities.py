@@ -5,29 +5,59 @@ import math
 from collections.abc import Sequence
 
 import torch
-import zuko
 from torch import Tensor, nn
+from torch.nn.functional import silu
+from zuko.nn import MaskedLinear
+
+from remcmpi.sbi.splines import inverse_spline, spline
 
 _LOG_ROOT = 0.5 * math.log(2 * math.pi)
 
 
+class Conditioner(nn.Module):
+    """Gives each coordinate the shape of its spline, from the context and the coordinates before it."""
+
+    def __init__(self, size: int, context: int, bins: int, width: int = 64) -> None:
+        super().__init__()
+        places, seen = torch.arange(size), torch.arange(width) * size // width  # how many coordinates a unit may see
+        self.context = nn.Linear(context, width)
+        self.first = MaskedLinear(seen[:, None] > places, bias=False)
+        self.middle = MaskedLinear(seen[:, None] >= seen)
+        self.last = MaskedLinear(places.repeat_interleave(3 * bins - 1)[:, None] >= seen)
+
+    def forward(self, free: Tensor, context: Tensor) -> Tensor:
+        """(..., P, 3 * bins - 1)"""
+        hidden = silu(self.middle(silu(self.first(free) + self.context(context))))
+        return self.last(hidden).unflatten(-1, (free.shape[-1], -1))
+
+
 class Flow(nn.Module):
-    """A neural spline flow, after a shift and a scale that spare its splines the posterior's place and width."""
+    """An autoregressive spline flow, after a shift and a scale that spare its splines the posterior's place and width.
+
+    The order of the coordinates is reversed after each transform.
+    """
 
     def __init__(self, size: int, context: int, transforms: int = 4, bins: int = 8) -> None:
         super().__init__()
         self.affine = _quiet(nn.Linear(context, 2 * size))
-        self.flow = zuko.flows.NSF(
-            size, context, transforms=transforms, bins=bins, hidden_features=(64, 64), activation=nn.SiLU
-        )
+        self.conditioners = nn.ModuleList(Conditioner(size, context, bins) for _ in range(transforms))
 
     def log_prob(self, free: Tensor, context: Tensor) -> Tensor:
-        centre, log_precision = self.affine(context).chunk(2, -1)
-        return self.flow(context).log_prob((free - centre) * log_precision.exp()) + log_precision.sum(-1)
+        centre, log_slopes = self.affine(context).chunk(2, -1)
+        values = (free - centre) * log_slopes.exp()
+        for conditioner in self.conditioners:
+            values, own = spline(values, conditioner(values, context))
+            values, log_slopes = values.flip(-1), log_slopes + own
+        return (log_slopes - 0.5 * values**2 - _LOG_ROOT).sum(-1)
 
     def sample(self, noise: Tensor, context: Tensor) -> Tensor:
         centre, log_precision = self.affine(context).chunk(2, -1)
-        return centre + self.flow(context).transform.inv(noise[..., 1:]) / log_precision.exp()
+        values = noise[..., 1:]
+        for conditioner in reversed(self.conditioners):
+            values = values.flip(-1)
+            for k in range(values.shape[-1]):
+                values[..., k] = inverse_spline(values[..., k], conditioner(values, context)[..., k, :])
+        return centre + values / log_precision.exp()
 
 
 class Mixture(nn.Module):
