@@ -113,8 +113,7 @@ def _training(display: "Display") -> Callable[["Standing"], None]:
     def show(standing: "Standing") -> None:
         if not display.stage:
             display.say(f"working on {display.ranks}")
-        if standing.stage != "checking":  # which is reported only once it is over
-            display.update(f"{standing.round} {standing.stage}", progress_line(standing), standing.share, 1)
+        display.update(f"{standing.round} {standing.stage}", progress_line(standing), standing.share, 1)
 
     return show
 

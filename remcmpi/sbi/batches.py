@@ -14,7 +14,7 @@ import numpy as np
 from remcmpi.sbi.journal import Journal
 from remcmpi.sbi.plan import SHUFFLE, SIMULATE, VALIDATE
 from remcmpi.sbi.prior import Prior
-from remcmpi.sbi.simulations import Pairs, Simulator, fresh, require_usable, simulated, valid
+from remcmpi.sbi.simulations import Pairs, Simulator, fresh, require_usable, simulated, usable
 
 PIECE_BYTES, PIECES_KEPT = 2**27, 8
 _MOST_HELD_OUT = 3000
@@ -26,11 +26,11 @@ class Stored:
     def __init__(self, journal: Journal, prior: Prior) -> None:
         self._journal, ranks, plan = journal, journal.ranks, journal.plan
         run: Any = journal.writer.reader() if ranks.root else None
-        theta, usable, shape = ranks.on_root(
+        theta, valid, shape = ranks.on_root(
             lambda: (run.read("theta"), run.read("valid"), run.layout.columns["x"].shape)
         )
         self._free = prior.free(theta)
-        rows = np.flatnonzero(usable & np.isfinite(self._free).all(axis=1))
+        rows = np.flatnonzero(valid & np.isfinite(self._free).all(axis=1))
         ranks.agree(lambda: require_usable(len(rows), len(theta)))
         self._size = size = max(plan.batch, PIECE_BYTES // (4 * math.prod(shape)))
         self._piece = lru_cache(PIECES_KEPT)(lambda k: ranks.on_root(lambda: run.read("x", k * size, (k + 1) * size)))
@@ -65,14 +65,20 @@ class Streamed:
 
     def __init__(self, journal: Journal, prior: Prior, simulator: Simulator) -> None:
         self._journal, self._prior, self._simulator, plan = journal, prior, simulator, journal.plan
-        theta, x = fresh(simulator, prior, plan, plan.checks, VALIDATE, journal.standing.round)
+        standing = journal.standing
+        theta, x = fresh(simulator, prior, plan, plan.checks, VALIDATE, standing.round)
         self.held_out = prior.free(theta), x
-        self.steps = -(-plan.simulations // (plan.rounds * plan.batch * journal.ranks.size))
+        # From what is left, since a resumed training may have another number of ranks.
+        left = plan.simulations * (standing.round + 1) // plan.rounds - standing.simulations
+        self.steps = standing.step + max(1, -(-left // (plan.batch * journal.ranks.size)))
 
     def batches(self, first: int) -> Iterator[Pairs]:
         plan, standing, ranks = self._journal.plan, self._journal.standing, self._journal.ranks
         for step in count(first):
             rng = plan.rng(SIMULATE, standing.round, step, ranks.rank)
             theta, x = simulated(self._simulator, self._prior, plan.batch, rng)
+            kept = usable(self._prior, theta, x)
+            ranks.add(failed := np.array([(~kept).sum()], float))
             standing.simulations += plan.batch * ranks.size
-            yield (self._prior.free(theta), x) if (kept := valid(x)).all() else (self._prior.free(theta[kept]), x[kept])
+            standing.failed += int(failed[0])
+            yield self._prior.free(theta[kept]), x if kept.all() else x[kept]

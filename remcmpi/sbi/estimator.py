@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from remcmpi.errors import InputError
+from remcmpi.formats.replacing import replacing
 from remcmpi.sbi.checks import p_values
-from remcmpi.sbi.folder import ESTIMATOR, VERSION, estimator_file
+from remcmpi.sbi.folder import VERSION, estimator_file
 from remcmpi.sbi.networks import Network, arrays_of, best_device, tensors_of
 from remcmpi.sbi.prior import Box, Prior, Values
+from remcmpi.sbi.simulations import as_numbers
 from remcmpi.store.archives import packed_archive, read_archive
-from remcmpi.store.atomic import write_files
 
 LEVEL = 0.01  # of the misspecification test
 _AT_ONCE = 2**14  # draws, over all observations
@@ -62,7 +64,7 @@ class Round:
     def free_log_prob(self, free: Values, x: np.ndarray) -> Values:
         """(count, n) of (count, n, P)"""
         values, context = np.empty(free.shape[:2]), self.context(x)
-        for rows, columns in _tiles(*values.shape):
+        for rows, columns in _tiles(len(free), len(x)):
             found = self.network.density.log_prob(self.network.tensor(free[rows, columns]), context[columns])
             values[rows, columns] = found.cpu().numpy()
         return values
@@ -90,6 +92,8 @@ class Estimator:
 
     def sample(self, x: ArrayLike, count: int = 10_000, seed: int | None = None) -> Values:
         """(count, P) posterior draws. Warns if the observation fails the misspecification test."""
+        if not (isinstance(count, Integral) and count >= 0):
+            raise InputError(f"count must be a whole number, not {count!r}")
         if (p := self.p_value(x)) <= LEVEL:
             message = f"the observation is unlike the simulations (p = {p:.2g}), so its posterior cannot be trusted"
             warnings.warn(message, MisspecificationWarning, stacklevel=2)
@@ -99,6 +103,8 @@ class Estimator:
     def log_prob(self, theta: ArrayLike, x: ArrayLike) -> Values:
         """(count,) the normalised log posterior of (count, P) parameters."""
         chosen, theta = self.round_for(x), np.atleast_2d(np.asarray(theta, float))
+        if theta.shape[1:] != (size := len(self.names),):
+            raise InputError(f"theta has shape {theta.shape}, not (count, {size})")
         inside = np.isfinite(free := chosen.prior.free(theta)).all(axis=1)
         values = np.full(len(theta), -np.inf)
         values[inside] = chosen.free_log_prob(free[inside, None], self._checked(x))[:, 0]
@@ -121,11 +127,12 @@ class Estimator:
 
     def save(self, path: str | Path) -> None:
         """As one .npz file of weights and plain settings."""
-        path = Path(path)
-        write_files(path.parent, {path.name: packed_archive(VERSION, *self.plain())})
+        with replacing(Path(path)) as partial:
+            partial.write_bytes(packed_archive(VERSION, *self.plain()))
 
     def plain(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        first, arrays = self.rounds[0], {}
+        first = self.rounds[0]
+        arrays: dict[str, np.ndarray] = {}
         for k, each in enumerate(self.rounds):
             arrays |= arrays_of(each.network.state_dict(), f"{k}/network/") | {f"{k}/reference": each.reference}
             if k:
@@ -163,7 +170,7 @@ class Estimator:
 
 def checked_observation(x: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     """(1, *shape)"""
-    values = np.atleast_1d(np.asarray(x, np.float32))
+    values = np.atleast_1d(as_numbers(x, "the observation"))
     if values.shape not in (shape, (1, *shape)):
         raise InputError(f"the observation has shape {values.shape}, but a simulation has {shape}")
     if not np.isfinite(values).all():
@@ -177,13 +184,15 @@ def load(path: str | Path, embedding: nn.Module | None = None, device: str | Non
     Code is not stored, so an estimator that was trained with an `embedding` needs a new one of the same make.
     """
     record, arrays = read_archive(file := estimator_file(Path(path)), VERSION)
+    if "architecture" not in record:
+        raise InputError("this file holds no estimator", file)
     if record["embedded"] != (embedding is not None):
         raise InputError(f"this estimator was trained {'with' if record['embedded'] else 'without'} an embedding", file)
     try:
         prior = Prior.from_settings(record["prior"])
         return Estimator.from_plain(record, arrays, prior, embedding, device or best_device())
-    except RuntimeError as error:
-        raise InputError(f"{ESTIMATOR} does not suit this embedding or device: {error}", path) from None
+    except (RuntimeError, AssertionError) as error:  # a torch without CUDA asserts that it has it
+        raise InputError(f"the estimator does not suit this embedding or device: {error}", file) from None
 
 
 def _batches(count: int, size: int) -> Iterator[slice]:

@@ -36,6 +36,8 @@ class Journal:
         shared = np.array([(time.monotonic() - self._origin) * self.ranks.root, self._signalled()])
         self.ranks.add(shared)
         self.standing.seconds, self.stopping = float(shared[0]), bool(shared[1])
+
+    def report(self) -> None:
         if self._report and self.ranks.root:
             self._report(self.standing)
 

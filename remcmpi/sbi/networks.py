@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from remcmpi.errors import InputError
 from remcmpi.sbi.densities import DENSITIES
 
 
@@ -38,12 +39,20 @@ class Network(nn.Module):
         options = dict(architecture)
         kind, width, depth = (options.pop(key) for key in ("density", "width", "depth"))
         self.shape, self.summaries = tuple(shape), embedding is None
-        self.embedding = Residual(int(np.prod(shape)), width, depth) if embedding is None else embedding
+        self.embedding = Residual(int(np.prod(shape)), width, depth) if embedding is None else embedding.cpu().float()
         self.register_buffer("centre", torch.zeros(shape if self.summaries else ()))
         self.register_buffer("scale", torch.ones(shape if self.summaries else ()))
-        with torch.no_grad():
-            context = self.eval()(torch.zeros(2, *shape)).shape[-1]
-        self.density = DENSITIES[kind](size, context, **options)
+        self.density = DENSITIES[kind](size, self._context_size(), **options)
+
+    @torch.no_grad()
+    def _context_size(self) -> int:
+        try:
+            context = self.eval()(torch.zeros(2, *self.shape))
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"the embedding cannot take simulations of shape {self.shape}: {error}") from None
+        if context.shape[:-1] != (2,):
+            raise InputError(f"the embedding gave shape {tuple(context.shape)} for 2 simulations, not (2, features)")
+        return context.shape[-1]
 
     def standardise_by(self, x: np.ndarray) -> None:
         """Each summary has a scale of its own. A user's embedding gets one for all, which keeps an image an image."""
@@ -67,7 +76,7 @@ class Network(nn.Module):
         return (prior - self.density.log_prob(free, self(x))).mean()
 
     def tensor(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.float32).to(self.centre.device)
+        return torch.from_numpy(np.require(values, np.float32, ["C", "W"])).to(self.centre.device)
 
 
 def arrays_of(state: Mapping[str, Tensor], prefix: str) -> dict[str, np.ndarray]:

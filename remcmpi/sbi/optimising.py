@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +17,7 @@ from remcmpi.sbi.simulations import Pairs
 
 _VALIDATIONS, _PATIENCE = 40, 10  # in a round; and those without a gain that end it
 _WARM_STEPS = 50
+_WEIGHT_DECAY = 0.1
 _CHECKPOINT_SECONDS = 20.0
 
 
@@ -25,10 +25,13 @@ class Learner:
     """A network, the running average of its weights, and the best such average so far."""
 
     def __init__(self, network: Network, learning_rate: float) -> None:
-        self.network, self.average, self.best = network, copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
-        self.weights = [each for each in network.parameters() if each.requires_grad]
+        self.average, self.best = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
+        self.network = network.train()
+        self.weights, self._averaged = (
+            [w for w in each.parameters() if w.requires_grad] for each in (network, self.average)
+        )
         self.optimiser = torch.optim.AdamW(
-            self.weights, learning_rate, (0.9, 0.99), weight_decay=float(os.environ.get("WD", 0.1)), fused=True
+            self.weights, learning_rate, (0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True
         )
         self._rate = learning_rate
 
@@ -36,7 +39,7 @@ class Learner:
         standing, ranks = journal.standing, journal.ranks
         self.optimiser.zero_grad()
         if len(batch[0]):
-            self.network.train().loss(*map(self.network.tensor, batch)).backward()
+            self.network.loss(*map(self.network.tensor, batch)).backward()
         gradient = parameters_to_vector(torch.zeros_like(w) if w.grad is None else w.grad for w in self.weights)
         if ranks.comm:
             ranks.add((summed := gradient.cpu()).numpy())
@@ -51,7 +54,7 @@ class Learner:
         self.optimiser.step()
         with torch.no_grad():
             rate = 1 / min(1 + standing.step / 20, 200)
-            torch._foreach_lerp_(list(self.average.parameters()), list(self.network.parameters()), rate)
+            torch._foreach_lerp_(self._averaged, self.weights, rate)
 
     @torch.no_grad()
     def information(self, held_out: Pairs) -> float:
@@ -59,12 +62,13 @@ class Learner:
         for ours, theirs in zip(self.average.buffers(), self.network.buffers(), strict=True):
             ours.copy_(theirs)
         free, x = (self.average.tensor(each).split(256) for each in held_out)
-        return -sum(float(self.average.loss(*pair)) * len(pair[0]) for pair in zip(free, x, strict=True)) / len(
-            held_out[0]
-        )
+        total = sum(float(self.average.loss(*pair)) * len(pair[0]) for pair in zip(free, x, strict=True))
+        if math.isnan(total):
+            raise InputError("the network gives NaN: lower learning_rate, or look at the embedding")
+        return -total / len(held_out[0])
 
     def state(self) -> Arrays:
-        state = {}
+        state: dict[str, np.ndarray] = {}
         for name in "network", "average", "best":
             state |= arrays_of(getattr(self, name).state_dict(), f"{name}/")
         for k, moments in self.optimiser.state_dict()["state"].items():
@@ -93,6 +97,7 @@ def optimise(journal: Journal, network: Network, source: Stored | Streamed, time
         before, late = standing.share, (time_share() - 0.1) / 0.9
         standing.share = min(max(standing.step / source.steps, late if standing.step > _WARM_STEPS else 0), 1.0)
         stale = int(standing.share * _VALIDATIONS) > int(before * _VALIDATIONS) and _validate(journal, learner, source)
+        journal.report()
         if standing.share == 1 or stale:
             journal.enter("checking")
         if journal.stopping or standing.stage != "training" or standing.seconds > committed + _CHECKPOINT_SECONDS:
@@ -105,8 +110,6 @@ def _validate(journal: Journal, learner: Learner, source: Stored | Streamed) -> 
     """Note what has been learnt. True if the network has long been learning its simulations by heart."""
     standing = journal.standing
     learnt = journal.ranks.on_root(lambda: learner.information(source.held_out))
-    if np.isnan(learnt):
-        raise InputError("the network gives NaN: lower learning_rate, or look at the embedding")
     standing.history.append([standing.round, standing.step, max(learnt, -1e30)])
     scores = [score for number, _, score in standing.history if number == standing.round]
     since_best = 0 if isinstance(source, Streamed) else len(scores) - 1 - int(np.argmax(scores))

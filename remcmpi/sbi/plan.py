@@ -33,11 +33,13 @@ class Plan:
     checks: int = 400  # fresh simulations in each round
 
     def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral | None):
+            raise InputError(f"seed must be a whole number, not {self.seed!r}")
         Settings(self.seed)
         least = {"simulations": 100, "checks": 200, "depth": 0}
         for name in ("simulations", "rounds", "components", "width", "depth", "block", "batch", "epochs", "checks"):
             value, low = getattr(self, name), least.get(name, 1)
-            if (name, value) != ("epochs", None) and not (isinstance(value, Integral) and low <= value <= 10**12):
+            if (name, value) != ("epochs", None) and not (isinstance(value, Integral) and low <= int(value) <= 10**12):
                 raise InputError(f"{name} must be a whole number of at least {low}, not {value!r}")
         for name in "time", "learning_rate":
             value = getattr(self, name)
@@ -52,8 +54,12 @@ class Plan:
             raise InputError("a histogram needs edges that rise from 0 to 1")
 
     def architecture(self) -> dict[str, Any]:
-        own = {"flow": {}, "mixture": {"components": self.components}, "histogram": {"edges": list(self.edges)}}
-        return {"density": self.density, "width": self.width, "depth": self.depth, **own[self.density]}  # type: ignore[dict-item]
+        own: dict[str, dict[str, Any]] = {
+            "flow": {},
+            "mixture": {"components": self.components},
+            "histogram": {"edges": list(self.edges)},
+        }
+        return {"density": self.density, "width": self.width, "depth": self.depth, **own[self.density]}
 
     def rng(self, purpose: int, *keys: int) -> np.random.Generator:
         """A stream that follows from the seed and the keys, and never from the rank."""

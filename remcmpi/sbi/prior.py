@@ -18,6 +18,7 @@ Values = NDArray[np.float64]
 
 _TINY = 1e-15  # nearer than this to 1, a probability has no digits left
 _MARGIN = 1.0  # standard deviations beyond the farthest draw
+_FARTHEST = 5.0  # of a box's nearer side, or an odd observation could leave it a mass that rounds to 0
 _MOST_TRIES = 10**7
 
 
@@ -34,7 +35,8 @@ class Box(NamedTuple):
         axes = np.linalg.eigh(np.atleast_2d(np.cov(free.T)))[1]
         along = free @ axes
         low, high = np.quantile(along, [1e-3, 1 - 1e-3], axis=0)
-        return cls(axes, low - _MARGIN * along.std(axis=0), high + _MARGIN * along.std(axis=0))
+        margin = _MARGIN * along.std(axis=0)
+        return cls(axes, np.minimum(low - margin, _FARTHEST), np.maximum(high + margin, -_FARTHEST))
 
     @property
     def mass(self) -> Values:
@@ -65,8 +67,8 @@ class Prior:
         draw: Callable[[np.random.Generator, int], Values] | None = None,
         boxes: Sequence[Box] = (),
     ) -> None:
-        if not parameters:
-            raise InputError("a prior needs at least one parameter")
+        if not (isinstance(parameters, Mapping) and parameters):
+            raise InputError("a prior needs a dict that names at least one parameter")
         for name, each in parameters.items():
             kind = getattr(each, "dist", None)
             if not isinstance(kind, stats.rv_continuous) or type(getattr(stats, kind.name, None)) is not type(kind):

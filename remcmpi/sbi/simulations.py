@@ -22,21 +22,46 @@ FEWEST = 50  # usable simulations
 
 def simulated(simulator: Simulator, prior: Prior, count: int, rng: np.random.Generator) -> Pairs:
     theta = prior.sample(rng, count)
-    with np.errstate(over="ignore"):
-        x = np.asarray(simulator(theta.copy(), rng), np.float32)
+    x = as_numbers(simulator(theta.copy(), rng), "what the simulator gives")
     if x.shape[:1] != (count,) or not x.size:
         raise InputError(f"the simulator gave shape {x.shape} for {count} rows of parameters; it must give a row each")
     return theta, x if x.ndim > 1 else x[:, None]
+
+
+def as_numbers(values: ArrayLike, what: str) -> np.ndarray:
+    """In float32, where whatever is too large becomes infinite."""
+    try:
+        with np.errstate(over="ignore"):
+            return np.asarray(values, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of numbers: {error}") from None
+
+
+def held_to(shape: tuple[int, ...], simulator: Simulator) -> Simulator:
+    """The same simulator, but it raises an error if a simulation has another shape."""
+
+    def held(theta: Values, rng: np.random.Generator) -> np.ndarray:
+        x = as_numbers(simulator(theta, rng), "what the simulator gives")
+        if (x.shape[1:] or (1,)) != shape:
+            raise InputError(f"the simulator must always give one shape, but gave {shape} and {x.shape[1:]}")
+        return x
+
+    return held
 
 
 def valid(x: np.ndarray) -> np.ndarray:
     return np.isfinite(x).all(axis=tuple(range(1, x.ndim)))
 
 
+def usable(prior: Prior, theta: Values, x: np.ndarray) -> np.ndarray:
+    """Which pairs can be learnt from. Rounding may put a draw on its truncation's edge, which is infinitely far."""
+    return valid(x) & valid(prior.free(theta))
+
+
 def fresh(simulator: Simulator, prior: Prior, plan: Plan, count: int, *keys: int) -> Pairs:
     """On every rank: the valid ones of `count` simulations that are not stored."""
     pairs = _shared(simulator, prior, plan, count, range(-(-count // plan.block)), keys)
-    theta, x = world().on_root(lambda: _enough(*pairs))
+    theta, x = world().on_root(lambda: _enough(prior, *pairs))
     return theta, x
 
 
@@ -55,8 +80,10 @@ def store_round(journal: Journal, simulator: Simulator, prior: Prior, time_share
         journal.tick()
         growth = min(_COMMIT_SECONDS / max(standing.seconds - before, 1e-6), _COMMIT_BYTES / size, 16)
         at_once = ranks.size * max(1, math.floor(at_once / ranks.size * growth))
-        standing.share = max(blocks.stop / total, time_share() if blocks.stop * plan.block >= 4 * FEWEST else 0)
-        if standing.share >= 1:
+        late = time_share() if blocks.stop * plan.block >= 4 * FEWEST else 0
+        standing.share = min(max(blocks.stop / total, late), 1.0)
+        journal.report()
+        if standing.share == 1:
             journal.enter("training")
         journal.commit(rows)
 
@@ -77,20 +104,17 @@ def _shared(simulator: Simulator, prior: Prior, plan: Plan, count: int, blocks: 
         return {k: simulated(simulator, prior, size, plan.rng(*keys, k)) for k, size in sizes.items()}
 
     made = {k: pairs for part in ranks.collect(ranks.agree(mine)) for k, pairs in part.items()}
-    shapes = ranks.on_root(lambda: sorted({x.shape[1:] for _, x in made.values()}))
-    if len(shapes) > 1:
-        raise InputError(f"the simulator must always give one shape, but gave {shapes[0]} and {shapes[1]}")
     if not ranks.root:
         return np.empty((0, len(prior.names))), np.empty((0, 1), np.float32)
     return np.concatenate([made[k][0] for k in blocks]), np.concatenate([made[k][1] for k in blocks])
 
 
-def _enough(theta: Values, x: np.ndarray) -> Pairs:
-    kept = valid(x)
+def _enough(prior: Prior, theta: Values, x: np.ndarray) -> Pairs:
+    kept = usable(prior, theta, x)
     require_usable(int(kept.sum()), len(x))
     return theta[kept], x[kept]
 
 
-def require_usable(usable: int, count: int) -> None:
-    if usable < FEWEST:
-        raise InputError(f"only {usable} of {count:,} simulations are free of NaN and infinity; narrow the prior")
+def require_usable(kept: int, count: int) -> None:
+    if kept < FEWEST:
+        raise InputError(f"only {kept} of {count:,} simulations are free of NaN and infinity; narrow the prior")

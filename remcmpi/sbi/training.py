@@ -22,14 +22,15 @@ from remcmpi.runs.opening import Provenance
 from remcmpi.sampler.ranks import world
 from remcmpi.sbi.batches import Stored, Streamed
 from remcmpi.sbi.checks import central, coverage, ranks_among
-from remcmpi.sbi.estimator import Estimator, Round, checked_observation
+from remcmpi.sbi.estimator import LEVEL, Estimator, Round, checked_observation
 from remcmpi.sbi.folder import ESTIMATOR, VERSION
 from remcmpi.sbi.journal import Journal, Report
 from remcmpi.sbi.networks import Network, arrays_of, best_device, tensors_of
 from remcmpi.sbi.optimising import optimise
 from remcmpi.sbi.plan import CHECK, WEIGHTS, Plan
 from remcmpi.sbi.prior import Box, Prior, Values
-from remcmpi.sbi.simulations import Simulator, fresh, simulated, store_round
+from remcmpi.sbi.simulations import Simulator, fresh, held_to, simulated, store_round
+from remcmpi.store.archives import write_archive
 from remcmpi.store.description import read_description, to_json
 from remcmpi.store.folder import RunWriter, holds_run
 
@@ -77,10 +78,19 @@ def train(
     began, ranks, plan = began or clock.monotonic(), world(), Plan(**choices)
     problem = Problem(simulator, prior, observation, embedding, quantities)
     threads = torch.get_num_threads()
-    with as_job() as signalled, ExitStack() as stack, torch.random.fork_rng([]):
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, threads)
+        stack.enter_context(torch.random.fork_rng([]))
+        signalled = stack.enter_context(as_job())
         torch.set_num_threads(1 if ranks.comm else threads)
         shape = ranks.on_root(lambda: _rehearse(problem, plan))
-        facts = {"prior": prior.settings(), "shape": shape, "observation": observation if plan.rounds > 1 else None}
+        problem = problem._replace(simulator=held_to(shape, simulator))
+        facts = {
+            "prior": prior.settings(),
+            "shape": shape,
+            "observation": np.asarray(observation) if plan.rounds > 1 else None,
+            "embedding": None if embedding is None else sum(each.numel() for each in embedding.parameters()),
+        }
         folder = ranks.on_root(lambda: Path(out or stack.enter_context(TemporaryDirectory())))
         writer = ranks.agree(
             lambda: stack.enter_context(_open(folder, choices, facts, provenance, resume)) if ranks.root else None
@@ -93,6 +103,10 @@ def train(
 
 def _rehearse(problem: Problem, plan: Plan) -> tuple[int, ...]:
     """Find what is wrong before a folder is made. Gives the shape of a simulation."""
+    if not isinstance(problem.prior, Prior):
+        raise InputError('the prior must be a Prior, such as Prior({"mean": scipy.stats.norm(0, 1)})')
+    if not isinstance(problem.embedding, nn.Module | None):
+        raise InputError("the embedding must be a torch.nn.Module")
     if plan.rounds > 1 and problem.observation is None:
         raise InputError("sequential rounds need the observation that they are to close in on")
     if plan.density == "histogram" and (len(problem.prior.names) > 1 or plan.rounds > 1):
@@ -100,6 +114,11 @@ def _rehearse(problem: Problem, plan: Plan) -> tuple[int, ...]:
     shape = simulated(problem.simulator, problem.prior, 2, np.random.default_rng(0))[1].shape[1:]
     if problem.observation is not None:
         checked_observation(problem.observation, shape)
+    if problem.quantities:
+        theta = problem.prior.sample(np.random.default_rng(0), 6).reshape(3, 2, -1)
+        for name, values in problem.quantities(theta).items():
+            if np.shape(values)[:2] != (3, 2):
+                raise InputError(f"quantity {name} must keep the leading axes of its (draws, n, P) parameters")
     Network(len(problem.prior.names), shape, plan.architecture(), copy.deepcopy(problem.embedding))
     return shape
 
@@ -134,24 +153,29 @@ def _finish(journal: Journal, problem: Problem, shape: tuple[int, ...], provenan
             record, journal.state, problem.prior, problem.embedding, best_device(ranks.rank)
         )
     while standing.stage != "done":
-        prior = ranks.on_root(lambda: _next_box(estimator, problem, plan))
-        prior = estimator.rounds[-1].prior.truncated(prior) if prior else problem.prior
+        box = ranks.on_root(lambda: _next_box(estimator, problem, plan))
+        prior = estimator.rounds[-1].prior.truncated(box) if box else problem.prior
         if plan.stream and standing.stage == "simulating":
             journal.enter("training")
-        store_round(journal, problem.simulator, prior, lambda: _time_share(journal))
+        if standing.stage == "simulating":
+            journal.report()
+            store_round(journal, problem.simulator, prior, lambda: _time_share(journal))
+        if standing.stage == "training":
+            journal.report()
         source = Streamed(journal, prior, problem.simulator) if plan.stream else Stored(journal, prior)
         network = _new_network(problem, plan, shape, standing.round, source.held_out[1])
         optimise(journal, network, source, lambda: _time_share(journal))
+        journal.report()
         estimator.rounds.append(_checked(Round(prior, network), problem, plan, standing.round))
         _close_round(journal, estimator)
     return estimator
 
 
 def _next_box(estimator: Estimator, problem: Problem, plan: Plan) -> Box | None:
-    if not estimator.rounds:
+    if not estimator.rounds or problem.observation is None:
         return None
     last, rng = estimator.rounds[-1], plan.rng(CHECK, len(estimator.rounds))
-    return Box.around(last.free_draws(checked_observation(problem.observation, last.network.shape), 20_000, rng)[:, 0])  # type: ignore[arg-type]
+    return Box.around(last.free_draws(checked_observation(problem.observation, last.network.shape), 20_000, rng)[:, 0])
 
 
 def _time_share(journal: Journal) -> float:
@@ -172,6 +196,8 @@ def _new_network(problem: Problem, plan: Plan, shape: tuple[int, ...], number: i
 
 def _checked(new: Round, problem: Problem, plan: Plan, number: int) -> Round:
     theta, x = fresh(problem.simulator, new.prior, plan, plan.checks, CHECK, number)
+    if len(x) < 2 / LEVEL:  # so many failed that no p-value could be as low as the level
+        theta, x = fresh(problem.simulator, new.prior, plan, int(plan.checks * 3 / LEVEL / len(x)), CHECK, number)
 
     def check() -> tuple[np.ndarray, dict[str, Any]]:
         free = new.free_draws(x, _CHECK_DRAWS, plan.rng(CHECK, number))
@@ -192,7 +218,7 @@ def _close_round(journal: Journal, estimator: Estimator) -> None:
     standing.round, standing.blocks, standing.step = standing.round + 1, 0, 0
     journal.tick()
     journal.enter("done" if standing.round == standing.rounds else "simulating")
-    if standing.stage == "done":
-        journal.ranks.on_root(lambda: estimator.save(journal.writer.folder / ESTIMATOR))
     record, arrays = estimator.plain()
+    if standing.stage == "done":
+        journal.ranks.on_root(lambda: write_archive(journal.writer.folder / ESTIMATOR, VERSION, record, arrays))
     journal.commit(frozen=arrays | {"record": np.frombuffer(to_json(record), np.uint8)})
