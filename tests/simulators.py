@@ -1,4 +1,4 @@
-"""Two tasks of the sbibm benchmark (Lueckmann and others, 2021), whose posteriors are known."""
+"""Simulators whose posteriors are known: a linear one, and two of the sbibm benchmark (Lueckmann and others, 2021)."""
 
 import numpy as np
 from numba import njit
@@ -6,6 +6,27 @@ from scipy import stats
 
 import remcmpi
 from remcmpi.sbi.prior import Prior
+
+NORMAL = Prior({"a": stats.norm(), "b": stats.norm()})
+MIXING = np.array([[1.0, 1.0], [0.0, 0.7], [0.5, 0.0]])
+OBSERVED = np.array([0.9, -0.2, 0.5])
+QUICK = {"density": "mixture", "components": 1, "width": 16, "depth": 1, "seed": 1, "learning_rate": 0.02}
+
+
+def linear(theta, rng, noise=0.5):
+    return rng.normal(theta @ MIXING.T, noise)
+
+
+def linear_posterior(x=OBSERVED, noise=0.5, prior_covariance=((1, 0), (0, 1))):
+    covariance = np.linalg.inv(np.linalg.inv(prior_covariance) + MIXING.T @ MIXING / noise**2)
+    return stats.multivariate_normal(covariance @ MIXING.T @ x / noise**2, covariance)
+
+
+def assert_drawn_from(normal, draws):
+    """Whitened by the exact answer, the mean is within 0.2 of 0, and the width along any axis within 12% of 1."""
+    white = np.linalg.solve(np.linalg.cholesky(normal.cov), (draws - normal.mean).T)
+    np.testing.assert_allclose(white.mean(axis=1), 0, atol=0.2)
+    np.testing.assert_allclose(np.linalg.eigvalsh(np.cov(white)) ** 0.5, 1, atol=0.12)
 
 
 def two_moons(theta, rng):
