@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from sbi.inference import NPE
+from sbi.neural_nets import MAFConfig, NSFConfig
 from sbi.utils import BoxUniform
 from sbi.utils.metrics import c2st
 from simulators import TASKS, exact_slcp, known, uniform_prior
@@ -64,8 +65,8 @@ for task in TASKS:
     observation, reference = known(SHARED / "data" / "sbibm", task)
     methods = {
         "remcmpi, flow": ours,
-        "sbi, spline flow": lambda *given: peer(*given, "nsf"),
-        "sbi, default": lambda *given: peer(*given, "maf"),
+        "sbi, spline flow": lambda *given: peer(*given, NSFConfig()),
+        "sbi, default": lambda *given: peer(*given, MAFConfig()),
     } | ({"remcmpi, exact": exact} if task == "slcp" else {})
     panels, scores, seconds = {"reference": reference[:DRAWS]}, {}, {}
     for name, method in methods.items():
