@@ -248,7 +248,7 @@ def sine_and_cosine(angle: float) -> tuple[float, float]:
 
 @helper
 def phasor(turns: Any) -> Any:
-    """The sine and cosine of 2 pi times a vector, to 1e-6."""
+    """The sine and cosine of 2 pi times a vector, to 2e-6."""
     h = (turns - _rint(turns)) * np.pi
     z = h * h
     s = h * fma(fma(fma(fma(fma(z, -1 / 39916800, 1 / 362880), z, -1 / 5040), z, 1 / 120), z, -1 / 6), z, 1.0)

@@ -2,6 +2,7 @@
 
 A step solves the linker and the noise exactly, and then lets x slide down G by a linearly implicit step.
 That is Strang's splitting: of second order in q, and stable however stiff the linker or a well may be.
+A probe that relaxes within a step would have followed part of the slide, so the q that is seen includes that part.
 """
 
 import numpy as np
@@ -26,7 +27,9 @@ from remcmpi.smfs.model import WALL, Models, Values
 Traces = NDArray[np.float32]
 
 ABREAST = 64  # fewer would wait on their own last step
-_X, _Q, _MOBILITY, _RELAXATION, _STRETCH_NOISE, _CENTRE_NOISE, _SHARE, _SLOPE, _KINKS = range(0, 576, ABREAST)
+_X, _Q, _SEEN, _FOLLOWING, _MOBILITY, _RELAXATION = range(0, 384, ABREAST)
+_STRETCH_NOISE, _CENTRE_NOISE, _SHARE, _SLOPE, _KINKS = range(384, 704, ABREAST)
+_RECENT = 64  # frames that are written together, because a write to 64 far-apart rows in each frame is slow
 _WELL_STEP, _LINKER_STEP = 0.3, 0.6  # the most that x may relax in a step, in a well and toward q
 
 
@@ -49,7 +52,8 @@ def simulate(
         group = models_in_knots.take(slice(first, first + ABREAST))
         steps = int(steps_per_frame(group, 1.0).max())
         table = _table(group, 1 / steps, rng)
-        _integrate(table, generators(rng), steps, models.knots[0], models.spacing, traces[first : first + ABREAST])
+        rows, recent = traces[first : first + ABREAST], aligned(np.zeros((_RECENT, ABREAST)))
+        _integrate(table, generators(rng), steps, models.knots[0], models.spacing, recent, rows)
     return traces
 
 
@@ -67,13 +71,15 @@ def _table(models: Models, step: float, rng: np.random.Generator) -> Traces:
     """(rows, ABREAST) the states and constants of models whose knots are 0, 1, 2..."""
     k, molecule, probe = models.stiffness, models.molecule_diffusion, models.probe_diffusion
     both, cubic = molecule + probe, models.spline().c
-    x = _equilibrium(models, rng)
+    x, relaxed = _equilibrium(models, rng), k * both * step
     rows = [
         x,
         x + rng.normal(size=len(x)) / np.sqrt(k),
+        np.zeros(len(x)),
+        probe / both * (0.5 / np.tanh(relaxed / 2) - 1 / relaxed),
         molecule * step,
-        np.expm1(-k * both * step),
-        np.sqrt(-np.expm1(-2 * k * both * step) / k),
+        np.expm1(-relaxed),
+        np.sqrt(-np.expm1(-2 * relaxed) / k),
         np.sqrt(2 * molecule * probe / both * step),
         molecule / both,
         cubic[2, 0],
@@ -90,15 +96,20 @@ def _equilibrium(models: Models, rng: np.random.Generator) -> Values:
 
 
 @entry
-def _integrate(table: Traces, state: np.ndarray, steps: int, origin: float, spacing: float, traces: Traces) -> None:
-    count, frames = traces.shape
-    for frame in range(frames):
-        for _ in range(steps):
-            for lane in range(0, ABREAST, LANES):
-                _jostle(table, lane, state)
-            _slide(table)
-        for k in range(np.uint64(count)):
-            traces[k, frame] = np.float32(origin) + np.float32(spacing) * table[_Q // ABREAST, k]
+def _integrate(
+    table: Traces, state: np.ndarray, steps: int, origin: float, spacing: float, recent: Traces, traces: Traces
+) -> None:
+    for first in range(0, traces.shape[1], _RECENT):
+        frames = min(_RECENT, traces.shape[1] - first)
+        for frame in range(frames):
+            for _ in range(steps):
+                for lane in range(0, ABREAST, LANES):
+                    _jostle(table, lane, state)
+                _slide(table)
+            store(recent, frame * ABREAST, fma(load64(table, _SEEN), spacing, origin))
+        for k in range(np.uint64(len(traces))):
+            for t in range(np.uint64(frames)):
+                traces[k, np.uint64(first) + t] = recent[t, k]
 
 
 @helper
@@ -123,4 +134,6 @@ def _slide(table: Traces) -> None:
         slope, half_curvature, beyond = fma(term, reach, slope), half_curvature + term, beyond - 1.0
     slope = fma(maximum(beyond + 1.0, 0.0), WALL, slope)
     mobility = load64(table, _MOBILITY)
-    store(table, _X, x - mobility * slope / maximum(fma(mobility, half_curvature, 1.0), 0.5))
+    fall = mobility * slope / maximum(fma(mobility, half_curvature, 1.0), 0.5)
+    store(table, _X, x - fall)
+    store(table, _SEEN, load64(table, _Q) - load64(table, _FOLLOWING) * fall)

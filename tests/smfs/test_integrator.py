@@ -29,7 +29,6 @@ from remcmpi.smfs.model import Models
 KNOTS = np.linspace(-2.5, 2.5, 15)
 DOUBLE_WELL = KNOTS, 3 * ((KNOTS / 1.5) ** 2 - 1) ** 2 + 0.3 * KNOTS
 BIAS = 0.02  # that a step may cause in a variance, which is far below any posterior's width
-nimble = pytest.mark.xfail(strict=True, reason="a probe that relaxes within a step sees the wells too wide")
 needs_references = pytest.mark.skipif(not REFERENCES.is_dir(), reason="the real data sets are not in ../shared/data")
 
 
@@ -116,9 +115,9 @@ def test_steps_are_stable_and_accurate_over_a_whole_prior(linker):
         ((3, 1, 1), 0.05),
         ((1, 1, 1), 0.29),  # the longest step in a well
         ((20, 1, 1), 0.0299),  # and against the linker
-        pytest.param((0.2, 1, 500), 0.2, marks=nimble),
-        pytest.param((2, 1, 5), 0.29, marks=nimble),
-        pytest.param((2, 1, 500), 0.29, marks=nimble),
+        ((0.2, 1, 500), 0.2),  # probes that relax within a step
+        ((2, 1, 5), 0.29),
+        ((2, 1, 500), 0.29),
         ((300, 1, 0.01), 0.1),
         ((3, 0.001, 1), 0.1),
         ((3, 1, 1), 4.0),
