@@ -41,10 +41,10 @@ class Classifier:
         scenes, known, blind = [], [], []
         for index in truth.reshape(-1, _BATCH):
             scene, stack = design.photograph(index, rng)
-            if not scenes:
+            scenes.append(scene)
+            if len(scenes) == 1:
                 examples, whitening = stack[:_EXAMPLES], lens.whitening(stack)
             spectra = lens.spectra(stack, whitening)
-            scenes.append(scene)
             known.append(self(lens.features(spectra, scene.optics)))
             blind.append(self(lens.features(spectra, None)).mean)
         own, truth, both = slice(_ASSESSED), truth[:_ASSESSED], joined(known)

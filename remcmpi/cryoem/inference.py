@@ -1,6 +1,5 @@
 """Give each particle of a stack a posterior over the conformers. Under mpiexec every rank calls this."""
 
-import secrets
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,9 +18,8 @@ from remcmpi.cryoem.training import read_recipe
 from remcmpi.cryoem.verdicts import Verdicts, joined, projected
 from remcmpi.errors import InputError
 from remcmpi.runs.interrupts import Interrupted
-from remcmpi.runs.jobs import as_job
+from remcmpi.runs.jobs import as_job, chosen_seed
 from remcmpi.sampler.ranks import world
-from remcmpi.sampler.settings import Settings
 from remcmpi.sbi.extra import require_extra
 from remcmpi.store.atomic import write_files
 from remcmpi.store.description import read_description
@@ -89,7 +87,7 @@ def _checked(folder: Path, contrast: str | None, seed: int | None) -> int:
         check_new(folder, "zarr", (FINDINGS, ASSESSMENT))
     elif read_description(folder).get("method") != "cryo-infer":
         raise InputError("holds another kind of run; choose another --out", folder)
-    return secrets.randbits(31) if Settings(seed).seed is None else seed or 0
+    return chosen_seed(seed)
 
 
 def _contrast(batches: Batches, judge: Judge) -> str:
@@ -98,7 +96,10 @@ def _contrast(batches: Batches, judge: Judge) -> str:
         [batches.features(rows) for rows in batches.split(spread(np.arange(len(batches.particles)), _SAMPLE))]
     )
     bright, dark = (np.mean(judge(each).oddness < 0) for each in (x, inverted(x)))
-    return "dark" if (dark > bright if abs(dark - bright) > 0.3 else x[:, 0].mean() < 0) else "bright"
+    if abs(dark - bright) > 0.3:
+        return "dark" if dark > bright else "bright"
+    middle = x[:, 0]  # the coefficient of the one function that has no node
+    return "dark" if middle.mean() < -3 * middle.std() / np.sqrt(max(len(middle) - 1, 1)) else "bright"
 
 
 def _judged(

@@ -2,7 +2,6 @@
 
 import math
 import os
-import secrets
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -21,9 +20,8 @@ from remcmpi.cryoem.projection import check_box
 from remcmpi.errors import InputError
 from remcmpi.formats.mrc import writing_stack
 from remcmpi.runs.interrupts import Interrupted
-from remcmpi.runs.jobs import as_job
+from remcmpi.runs.jobs import as_job, chosen_seed
 from remcmpi.sampler.ranks import world
-from remcmpi.sampler.settings import Settings
 
 # A stack comes from one microscope. With ranges for these, every particle would need an optics group of its own.
 _MICROSCOPE = Ranges(aberration=(2.7, 2.7), amplitude_contrast=(0.1, 0.1))
@@ -112,7 +110,7 @@ def _checked(
     **options: Any,
 ) -> tuple[_Recipe, list[str]]:
     """With sentences for the user."""
-    ranges, seed = chosen_ranges(options, _MICROSCOPE), secrets.randbits(31) if Settings(seed).seed is None else seed
+    ranges, seed = chosen_ranges(options, _MICROSCOPE), chosen_seed(seed)
     if options:
         raise InputError(f"a simulation has no option {min(options)!r}")
     if not (isinstance(count, Integral) and count > 0):
@@ -125,7 +123,7 @@ def _checked(
         notes.append(f"The conformers sweep out {span:.0f} A, more than the box's {pixels * pixel_size:g} A.")
     what = f"{count:,} image{'s' * (count > 1)} of {len(points)} conformer{'s' * (len(points) > 1)}"
     notes.append(f"Simulating {what}, in {pixels} pixels of {pixel_size:g} A, with seed {seed}.")
-    return _Recipe(points, _shares(populations, len(points)), ranges, count, pixels, pixel_size, seed or 0), notes
+    return _Recipe(points, _shares(populations, len(points)), ranges, count, pixels, pixel_size, seed), notes
 
 
 def _shares(populations: Mapping[int, float] | None, conformers: int) -> Values:

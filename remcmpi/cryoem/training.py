@@ -36,7 +36,7 @@ from remcmpi.structure.agreement import rmsd
 Report = Callable[[Standing], None]
 
 _PLAN = {"stream": True, "density": "histogram", "batch": 128, "block": 128, "checks": 2048}
-_NETWORK = {"width": 128, "depth": 2}
+_NETWORK = {"width": 160, "depth": 3}
 _TIME, _ASSESSING = 600.0, 6.0  # seconds
 _FEWEST_PIXELS, _MOST_PIXELS = 16, 512
 
@@ -167,7 +167,7 @@ def _finish(
     from remcmpi.cryoem.embedding import Embedding
 
     ranks, design = world(), recipe.design
-    stored = ranks.on_root(lambda: read_description(out)["plan"] if resume and holds_run(out) else {})
+    stored: dict[str, Any] = ranks.on_root(lambda: read_description(out)["plan"] if resume and holds_run(out) else {})
     estimator = sbi.train(
         design.simulator,
         design.prior(),

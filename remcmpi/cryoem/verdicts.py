@@ -12,10 +12,10 @@ class Verdicts(NamedTuple):
 
     posterior: Floats  # (n, M), given that the image shows one of the conformers
     oddness: Values  # (n,) the log likelihood ratio of a decoy to that
-    embedding: Floats  # (n, width)
+    embedding: np.ndarray  # (n, width)
 
     def take(self, rows: slice | np.ndarray) -> "Verdicts":
-        return Verdicts(*(field[rows] for field in self))
+        return Verdicts._make(field[rows] for field in self)
 
     @property
     def mean(self) -> Values:

@@ -1,5 +1,6 @@
 """What all long work on the ranks needs around it."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from remcmpi.runs.interrupts import deferred_signals
 from remcmpi.sampler.ranks import SharedInputError, world
+from remcmpi.sampler.settings import Settings
+
+
+def chosen_seed(seed: int | None) -> int:
+    """The user's if it is a valid one, or a random one for None."""
+    return secrets.randbits(31) if (checked := Settings(seed).seed) is None else checked
 
 
 @contextmanager

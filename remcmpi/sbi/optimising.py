@@ -12,28 +12,27 @@ from remcmpi.errors import InputError
 from remcmpi.sbi.batches import Stored, Streamed
 from remcmpi.sbi.journal import Arrays, Journal
 from remcmpi.sbi.networks import Network, arrays_of, tensors_of
-from remcmpi.sbi.plan import WEIGHTS
+from remcmpi.sbi.plan import WEIGHTS, Plan
 from remcmpi.sbi.simulations import Pairs
 
 _VALIDATIONS, _PATIENCE = 40, 10  # in a round; and those without a gain that end it
 _WARM_STEPS = 50
-_WEIGHT_DECAY = 0.1
 _CHECKPOINT_SECONDS = 20.0
 
 
 class Learner:
     """A network, the running average of its weights, and the best such average so far."""
 
-    def __init__(self, network: Network, learning_rate: float) -> None:
+    def __init__(self, network: Network, plan: Plan) -> None:
         self.average, self.best = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
         self.network = network.train()
         self.weights, self._averaged = (
             [w for w in each.parameters() if w.requires_grad] for each in (network, self.average)
         )
         self.optimiser = torch.optim.AdamW(
-            self.weights, learning_rate, (0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True
+            self.weights, plan.learning_rate, (0.9, 0.99), weight_decay=plan.weight_decay, fused=True
         )
-        self._rate = learning_rate
+        self._rate = plan.learning_rate
 
     def step(self, journal: Journal, batch: Pairs) -> None:
         standing, ranks = journal.standing, journal.ranks
@@ -84,7 +83,7 @@ class Learner:
 
 def optimise(journal: Journal, network: Network, source: Stored | Streamed, time_share: Callable[[], float]) -> None:
     """Leave in `network` the weights that did best on held-out simulations, the same on every rank."""
-    standing, ranks, learner = journal.standing, journal.ranks, Learner(network, journal.plan.learning_rate)
+    standing, ranks, learner = journal.standing, journal.ranks, Learner(network, journal.plan)
     if standing.step:
         learner.restore(journal.state)
     seed = int(journal.plan.rng(WEIGHTS, standing.round, ranks.rank).integers(2**62))

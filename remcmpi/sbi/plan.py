@@ -30,6 +30,7 @@ class Plan:
     batch: int = 256  # simulations in a step; when streaming, on each rank
     epochs: int | None = None  # the most in a round; the default suits the number of simulations
     learning_rate: float = 3e-3
+    weight_decay: float = 0.1
     checks: int = 400  # fresh simulations in each round
 
     def __post_init__(self) -> None:
@@ -41,7 +42,7 @@ class Plan:
             value, low = getattr(self, name), least.get(name, 1)
             if (name, value) != ("epochs", None) and not (isinstance(value, Integral) and low <= int(value) <= 10**12):
                 raise InputError(f"{name} must be a whole number of at least {low}, not {value!r}")
-        for name in "time", "learning_rate":
+        for name in "time", "learning_rate", "weight_decay":
             value = getattr(self, name)
             if (name, value) != ("time", None) and not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, not {value!r}")

@@ -1,6 +1,5 @@
 """Fit the linker model to traces. Under mpiexec every rank calls these."""
 
-import secrets
 import time as clock
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -13,10 +12,9 @@ import numpy as np
 
 from remcmpi import sbi
 from remcmpi.errors import InputError
-from remcmpi.runs.jobs import as_job
+from remcmpi.runs.jobs import as_job, chosen_seed
 from remcmpi.runs.opening import Provenance
 from remcmpi.sampler.ranks import world
-from remcmpi.sampler.settings import Settings
 from remcmpi.sbi.extra import require_extra
 from remcmpi.sbi.folder import Standing
 from remcmpi.sbi.plan import Plan
@@ -28,8 +26,10 @@ from remcmpi.store.folder import RunWriter, check_new, holds_run
 
 Report = Callable[[Standing], None]
 
-_PLAN = {"simulations": 120_000, "time": 600.0, "rounds": 3}
-_NETWORK = {"density": "mixture", "components": 3, "block": 512, "checks": 1024}
+_PLAN: dict[str, Any] = {"simulations": 120_000, "time": 600.0, "rounds": 3}
+# A larger network would learn the noise of the summaries by heart.
+_NETWORK = {"density": "mixture", "components": 2, "width": 64, "weight_decay": 0.5, "epochs": 50}
+_BLOCKS = {"block": 512, "checks": 2048}
 _JUDGING = 0.03  # of the time
 
 
@@ -80,7 +80,7 @@ def infer_traces(
     require_extra()
     from remcmpi.smfs.judging import judge
 
-    folder, seed = Path(estimator), secrets.randbits(31) if Settings(seed).seed is None else seed
+    folder, seed = Path(estimator), chosen_seed(seed)
     trained = sum(_described(folder)["design"]["lengths"])
     check_new(out, "zarr", (TRACES, RESULT))
     measurement = measure(traces, rate, usual_rate=read_measurement(folder).rate, **options)
@@ -113,7 +113,7 @@ def checked_fit(
     check_new(out, "zarr", (TRACES, RESULT, "estimator.npz"))
     counted = Frame.of(measurement.traces).tally(measurement.traces)
     design = Design.suited_to(counted, [len(trace) for trace in measurement.traces], int(knots))
-    return measurement, design, _PLAN | _NETWORK | choices
+    return measurement, design, _PLAN | _NETWORK | _BLOCKS | choices
 
 
 def _finish(

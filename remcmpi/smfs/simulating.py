@@ -1,7 +1,6 @@
 """Simulate one trace, of a two-state molecule, of a given profile or of a draw from a fit. This needs no torch."""
 
 import os
-import secrets
 from numbers import Integral, Real
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from remcmpi.errors import InputError
 from remcmpi.formats.trace_columns import opened_table
 from remcmpi.formats.traces import MAX_FRAMES, MIN_FRAMES, write_trace
-from remcmpi.sampler.settings import Settings
+from remcmpi.runs.jobs import chosen_seed
 from remcmpi.smfs.integrator import simulate, steps_per_frame
 from remcmpi.smfs.model import Models, Values
 from remcmpi.smfs.result import read_fit, read_measurement
@@ -69,8 +68,7 @@ def simulate_trace(
         raise InputError(f"frames must be a whole number from {MIN_FRAMES:,} to {MAX_FRAMES:,}, not {frames}")
     if out is not None and os.path.lexists(out):
         raise InputError("already exists; remove it, or choose another --out", out)
-    seed = secrets.randbits(31) if seed is None else seed
-    rng = np.random.default_rng(Settings(seed).seed)
+    rng = np.random.default_rng(seed := chosen_seed(seed))
     if fit:
         model, rate, unit = _drawn(Path(fit), rate, linker, rng)
     else:
