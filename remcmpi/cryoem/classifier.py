@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from remcmpi import sbi
 from remcmpi.cryoem.design import Design
-from remcmpi.cryoem.embedding import Embedding
+from remcmpi.cryoem.embedding import new_embedding
 from remcmpi.cryoem.imaging import clean_images
 from remcmpi.cryoem.optics import Floats
 from remcmpi.cryoem.result import Assessment
@@ -26,7 +26,7 @@ class Classifier:
 
     @classmethod
     def load(cls, folder: Path, design: Design, network: dict[str, int]) -> "Classifier":
-        return cls(design, sbi.load(folder, Embedding(design.disc, **network), str(best_device(world().rank))))
+        return cls(design, sbi.load(folder, new_embedding(design.disc, network), str(best_device(world().rank))))
 
     def __call__(self, features: Floats) -> Verdicts:
         context, density = self._round.context(features), self._round.network.density

@@ -48,6 +48,13 @@ class Embedding(nn.Module):
         return self.head(torch.cat([pooled.float(), evidence, conditions], dim=1))
 
 
+def new_embedding(disc: Disc, network: dict[str, int]) -> Embedding:
+    """With the same first weights every time, so that a training's seed decides its result."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        return Embedding(disc, **network)
+
+
 def _turns(orders: int, angles: int) -> Tensor:
     """(2 * angles, 4 * orders) from the products of cosines and sines with two templates, to a match at each angle."""
     phases = torch.outer(torch.arange(angles) * (2 * math.pi / angles), torch.arange(orders))

@@ -22,7 +22,7 @@ class Assessment(NamedTuple):
     """How an estimator does on n fresh simulations. The first k of them are kept as examples."""
 
     #: `names` of the conformers, `beads`, `pixels`, `pixel_size`, the fields of `Ranges` as `ranges`, and in angstrom
-    #: the `radius` that the network sees, its finest `resolution`, and the RMSD between `neighbours` and between `ends`.
+    #: the `radius` that the network sees, its finest `resolution`, and the RMSD of `neighbours` and of the `ends`.
     settings: dict[str, Any]
     truth: np.ndarray  # (n,) conformers
     mean: Values  # (n,) of the posterior

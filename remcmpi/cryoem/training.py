@@ -164,7 +164,7 @@ def _finish(
     out: Path, recipe: Recipe, choices: dict[str, Any], resume: bool, progress: Report | None, began: float
 ) -> Path:
     from remcmpi.cryoem.classifier import Classifier
-    from remcmpi.cryoem.embedding import Embedding
+    from remcmpi.cryoem.embedding import new_embedding
 
     ranks, design = world(), recipe.design
     stored: dict[str, Any] = ranks.on_root(lambda: read_description(out)["plan"] if resume and holds_run(out) else {})
@@ -172,7 +172,7 @@ def _finish(
         design.simulator,
         design.prior(),
         out,
-        embedding=Embedding(design.disc, **recipe.network),
+        embedding=new_embedding(design.disc, recipe.network),
         resume=resume,
         progress=progress,
         provenance=Provenance(recipe.description(), {CONFORMERS: recipe.packed_conformers()}),
