@@ -149,7 +149,8 @@ def riboswitch(case, name):
 
 def drift():
     fit("reference", saved("reference", values := reference_trace()), "--rate", RATE)
-    figures, seconds = infer("drift", values + np.linspace(0, 2 * values.std(), len(values)))
+    drifting = saved("drift", values + np.linspace(0, 2 * values.std(), len(values)))
+    figures, seconds = fit("drift", drifting, "--rate", RATE, "--time", "1m")
     show("drift, by two standard deviations", figures, seconds)
     common.target("drift: flagged as not fitting", not figures["fits_data"])
 

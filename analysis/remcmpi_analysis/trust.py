@@ -74,7 +74,10 @@ def _barrier_warnings(barriers: list[Figures]) -> list[str]:
 
 def _at_edge(name: str) -> str:
     what = QUANTITIES.get(name, name.replace("_", " "))
-    return f"The {what} presses against the edge of its prior, so the truth may lie beyond its interval."
+    return (
+        f"The {what} presses against the edge of its prior, so the truth may lie beyond its interval, and the other"
+        " figures may be biased."
+    )
 
 
 def _unit_notes(figures: Figures) -> list[str]:

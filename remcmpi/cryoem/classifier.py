@@ -11,6 +11,7 @@ from remcmpi.cryoem.design import Design
 from remcmpi.cryoem.embedding import new_embedding
 from remcmpi.cryoem.imaging import clean_images
 from remcmpi.cryoem.optics import Floats
+from remcmpi.cryoem.preparing import CONDITIONS
 from remcmpi.cryoem.result import Assessment
 from remcmpi.cryoem.verdicts import Verdicts, joined, projected
 from remcmpi.sampler.ranks import world
@@ -31,6 +32,7 @@ class Classifier:
     def __call__(self, features: Floats) -> Verdicts:
         context, density = self._round.context(features), self._round.network.density
         logs = density.linear(context.clone()).detach().cpu().numpy()  # likelihoods, before the classes' prior
+        logs[~features[:, :-CONDITIONS].any(axis=1)] = 60 * np.eye(logs.shape[1])[-1]  # no training image is blank
         oddness = logs[:, -1] - logsumexp(logs[:, :-1], axis=1, b=1 / (logs.shape[1] - 1))
         return Verdicts(softmax(logs[:, :-1], axis=1), oddness.astype(float), context.cpu().numpy())
 

@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from remcmpi.cryoem.batching import Batches, spread
-from remcmpi.cryoem.design import Design
+from remcmpi.cryoem.concluding import findings_of, notes_on
 from remcmpi.cryoem.optics import Floats
 from remcmpi.cryoem.particles import check_results_path, read_particles, write_results
 from remcmpi.cryoem.populations import sample_populations
 from remcmpi.cryoem.preparing import inverted
-from remcmpi.cryoem.result import ASSESSMENT, FINDINGS, Assessment, Findings, flagged, packed, read_assessment
+from remcmpi.cryoem.result import ASSESSMENT, FINDINGS, Assessment, flagged, packed, read_assessment
 from remcmpi.cryoem.training import read_recipe
 from remcmpi.cryoem.verdicts import Verdicts, joined, projected
 from remcmpi.errors import InputError
@@ -27,8 +26,7 @@ from remcmpi.store.folder import RunWriter, check_new, holds_run
 
 Judge = Callable[[Floats], Verdicts]
 
-_TOLERATED, _LEVEL = 0.1, 0.01  # a stack fails if this share of outliers is ruled out at this level
-_SAMPLE, _PLOTTED, _EXAMPLES = 200, 4000, 12
+_SAMPLE = 200  # images that show the contrast
 
 
 def infer_particles(
@@ -64,14 +62,14 @@ def infer_particles(
         populations, sampling = sample_populations(found.likelihoods(), seed)
 
         def write() -> None:
-            notes = _notes(batches, recipe.design, contrast, seen)
+            notes = notes_on(batches, recipe.design, contrast, seen)
             checks = {
                 "results": out.name,
                 "contrast": "dark" if dark else "bright",
                 "sampling": sampling,
                 "notes": notes,
             }
-            findings = _findings(batches, found, assessment, populations, checks, np.random.default_rng(seed))
+            findings = findings_of(batches, found, assessment, populations, checks, np.random.default_rng(seed))
             write_results(out, table, _columns(found, assessment))
             description = {"method": "cryo-infer", "estimator": estimator.absolute(), "seed": seed}
             _store(folder, description, {FINDINGS: packed(findings), ASSESSMENT: packed(assessment)})
@@ -139,63 +137,6 @@ def _columns(found: Verdicts, assessment: Assessment) -> dict[str, np.ndarray]:
         {name: values.round(3) for name, values in figures.items()}
         | {"best": found.posterior.argmax(axis=1), "outlier": outlier, "p_value": p_values.round(4)}
         | {f"p_{k}": column.astype(float).round(4) for k, column in enumerate(found.posterior.T)}
-    )
-
-
-def _notes(batches: Batches, design: Design, contrast: str | None, seen: str) -> list[str]:
-    table, notes = batches.particles, []
-    if contrast not in (None, seen):
-        notes.append(f"Protein looks {seen} in these images, but was taken as {contrast}, as asked.")
-    elif seen == "dark":
-        notes.append("Protein is dark in these images, so they were inverted.")
-    if any(batches.whitening(rows) is None for rows in batches):
-        notes.append("The images seem masked: with no noise around the particles, they could not be whitened.")
-    if table.optics is None:
-        return [*notes, "No CTF was given. A .star or .cs table with the defoci makes the posteriors narrower."]
-    defocus, (low, high) = (table.optics.defocus_u + table.optics.defocus_v) / 2, design.disc.defocus
-    if (beyond := np.mean((defocus < 0.8 * low) | (defocus > 1.2 * high))) > 0.02:
-        notes.append(
-            f"{beyond:.0%} of the defoci lie well outside the {low / 1e4:.2f} to {high / 1e4:.2f} um of the training;"
-            " train with --particles to suit them."
-        )
-    return notes
-
-
-def _findings(
-    batches: Batches,
-    found: Verdicts,
-    assessment: Assessment,
-    populations: np.ndarray,
-    checks: dict[str, Any],
-    rng: np.random.Generator,
-) -> Findings:
-    table, outlier = batches.particles, flagged(assessment.oddness, found.oddness)[1]
-    plotted = rng.permutation(len(table))[:_PLOTTED]
-    odd = plotted[outlier[plotted]][: _EXAMPLES // 4]
-    shown = list(batches.split(np.r_[plotted[~np.isin(plotted, odd)][: _EXAMPLES - len(odd)], odd]))
-    box = assessment.settings["pixels"], assessment.settings["pixel_size"]
-    pictures = np.concatenate([batches.lens(rows).pictures(batches.spectra(rows), *box) for rows in shown])
-    examples, p_value = np.concatenate(shown), float(stats.binom.sf(outlier.sum() - 1, len(table), _TOLERATED))
-    checks = checks | {
-        "table": table.path.absolute(),
-        "particles": len(table),
-        "outliers": int(outlier.sum()),
-        "fits_data": bool(p_value > _LEVEL and not outlier.all()),
-        "p_value": p_value,
-        "ctf_known": table.optics is not None,
-        "names": [table.names[row] for row in examples],
-    }
-    histogram = np.bincount(np.rint(found.mean).astype(int), minlength=found.posterior.shape[1]) / len(table)
-    return Findings(
-        checks,
-        populations,
-        histogram,
-        found.oddness[plotted],
-        outlier[plotted],
-        found.embedding[plotted].astype(float),
-        -pictures if checks["contrast"] == "dark" else pictures,
-        found.posterior[examples].astype(float),
-        outlier[examples],
     )
 
 

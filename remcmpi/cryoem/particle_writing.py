@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,8 +47,7 @@ def write_results(path: Path, particles: "Particles", columns: Mapping[str, NDAr
         raise ValueError(f"every column must have the shape ({particles.count},)")
     labelled = {_label(name): column for name, column in columns.items()}
     if _suffix(path) == ".csv":
-        cells = ((column.astype(int) if column.dtype == bool else column).tolist() for column in columns.values())
-        write_csv(path, ["image", *columns], zip(particles.names, *cells, strict=True))
+        write_csv(path, ["image", *columns], _rows(particles.names, columns))
     elif particles.path.suffix.lower() == ".star":
         add_columns(path, particles.path, labelled, without=_earlier_results(find_loop(particles.path).labels))
     else:
@@ -79,6 +78,13 @@ def write_particles(
         **(extra or {}),
     }
     _write_grouped(star, columns, np.zeros(count, int), np.full(count, pixels), np.full(count, pixel_size), optics)
+
+
+def _rows(names: list[str], columns: Mapping[str, NDArray[Any]]) -> Iterator[tuple[Any, ...]]:
+    """A piece at a time, since Python's numbers are large."""
+    for rows in (slice(first, first + 10_000) for first in range(0, len(names), 10_000)):
+        cells = ((column[rows] * 1).tolist() for column in columns.values())  # which makes booleans 0 and 1
+        yield from zip(names[rows], *cells, strict=True)
 
 
 def _write_grouped(

@@ -7,6 +7,7 @@ disc. The disc crops it in real space. Since those functions can be evaluated on
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from scipy import fft
@@ -21,6 +22,7 @@ CONDITIONS = 2  # numbers after an image's coefficients: whether its CTF is know
 _ORDERS = 0.56  # of all that fit the band; the rest lie at the disc's rim
 _MARGIN = 1.06  # of the band, for the tails of its last functions
 _SOFTENING = 0.1  # between flipping the phases and multiplying by the CTF
+_WIDEST = 210  # finest waves across a box
 _RINGS = 10  # of the noise's spectrum
 
 
@@ -38,6 +40,20 @@ class Disc:
         last = 2 * math.pi * self.radius / self.resolution
         every = (jn_zeros(order, int(last / math.pi) + 1) for order in range(int(_ORDERS * last) + 1))
         return [zeros[zeros <= last] for zeros in every if zeros[0] <= last]
+
+    def check(self, box: int, pixel_size: float, path: Path | None = None) -> None:
+        """Refuse images from which this disc cannot be had."""
+        what = f"a box of {box} pixels of {pixel_size:g} A is {box * pixel_size:.0f} A wide"
+        if box * pixel_size < 1.9 * self.radius:
+            cause, cure = f"{what}, but the conformers need {2 * self.radius:.0f} A", "extract them in a larger box"
+        elif box * pixel_size > _WIDEST * self.resolution:
+            cause, cure = f"{what}, and the limit is {_WIDEST * self.resolution:.0f} A", "extract them in a smaller box"
+        elif pixel_size > self.resolution / 2:
+            cause = f"pixels of {pixel_size:g} A are too coarse for an estimator that sees {self.resolution:.1f} A"
+            cure = f"train with --pixel-size {pixel_size:g}"
+        else:
+            return
+        raise InputError(f"{cause}; check the particles' pixel size, or {cure}", path)
 
     def spectra(self, frequency: Values, angle: Values) -> np.ndarray:
         """(frequencies, 2, functions): the Fourier transforms of the cosine and the sine of each function."""
@@ -60,16 +76,6 @@ class Lens:
 
     def __init__(self, disc: Disc, box: int, pixel_size: float) -> None:
         self.disc, self._box, self._side = disc, box, box * pixel_size
-        if self._side < 1.9 * disc.radius:
-            raise InputError(
-                f"a box of {box} pixels of {pixel_size:g} A is {self._side:.0f} A wide, but the conformers need"
-                f" {2 * disc.radius:.0f} A; check the pixel size, or extract the particles in a larger box"
-            )
-        if pixel_size > disc.resolution / 2:
-            raise InputError(
-                f"pixels of {pixel_size:g} A are too coarse for an estimator that sees {disc.resolution:.1f} A; check"
-                f" the pixel size, or train with --pixel-size {pixel_size:g}"
-            )
         self._half = half = min(int(_MARGIN * self._side / disc.resolution) + 1, box // 2)
         self._rows = np.r_[:half, -half:0]
         x, y = (each.ravel() for each in np.meshgrid(np.arange(half + 1), self._rows))
@@ -87,7 +93,7 @@ class Lens:
     def whitening(self, images: Floats) -> Floats | None:
         """The gain at each frequency that makes the noise around the disc white. None if there is no noise there."""
         noise = images - (images * self._outside).sum((1, 2), keepdims=True) / self._outside.sum()
-        spread = noise.std((1, 2), keepdims=True)
+        spread = noise.std((1, 2), np.float64, keepdims=True).astype(np.float32)
         noise *= self._outside / np.where(spread > 0, spread, 1)
         if (noise**2).sum((1, 2)).mean() < 0.05 * self._outside.sum():
             return None
@@ -100,6 +106,7 @@ class Lens:
     def spectra(self, images: Floats, whitening: Floats | None, origins: Values | None = None) -> Spectra:
         """(n, frequencies), with each particle moved from its origin (n, 2) to the middle."""
         spectra = self._cropped(images)
+        spectra[np.ptp(images, (1, 2)) == 0] = 0  # or a blank image's rounding errors would pass for noise
         if origins is not None and origins.any():
             phases = (2 * np.pi * origins @ self._waves).astype(np.float32)
             spectra *= np.cos(phases) + 1j * np.sin(phases)

@@ -29,9 +29,9 @@ from remcmpi.sbi.folder import ESTIMATOR, Standing
 from remcmpi.sbi.plan import Plan
 from remcmpi.store.archives import packed_archive, read_archive
 from remcmpi.store.atomic import write_files
-from remcmpi.store.description import read_description, to_json
+from remcmpi.store.description import read_description
 from remcmpi.store.folder import check_new, holds_run
-from remcmpi.structure.agreement import rmsd
+from remcmpi.structure.agreement import rmsd, superpose
 
 Report = Callable[[Standing], None]
 
@@ -106,8 +106,9 @@ def checked_training(
     recipe, notes = _recipe(inputs, **options)
     if resume and holds_run(out):
         stored = read_recipe(out)
-        same = stored.packed_conformers() == recipe.packed_conformers()
-        if not (same and to_json(stored.design.settings()) == to_json(recipe.design.settings())):
+        old, new = stored.design, recipe.design
+        same = old.conformers.shape == new.conformers.shape and np.allclose(old.conformers, new.conformers, atol=0.01)
+        if not (same and (old.pixels, old.pixel_size, old.ranges) == (new.pixels, new.pixel_size, new.ranges)):
             raise InputError(
                 "the conformers or their options have changed since this run began, so it cannot go on", out
             )
@@ -137,7 +138,11 @@ def _recipe(
         coarsest = float(np.nan_to_num(table.pixel_sizes).max()) if table else 0
         pixel_size = max(3.0, math.ceil(10 * max(2.6 * needed_radius(points, ranges) / pixels, coarsest)) / 10)
     check_box(pixels, pixel_size)
+    points = superpose(points, points[0]).astype(np.float32)  # so that a viewing direction means the same for all
     design = Design.suited_to(points, int(pixels), float(pixel_size), ranges)
+    if table:
+        for box, size in np.unique(np.column_stack([table.boxes, table.pixel_sizes])[table.pixel_sizes > 0], axis=0):
+            design.disc.check(int(box) or math.ceil(pixels * pixel_size / size), size, table.path)
     notes += [
         f"{len(points)} conformers of {points.shape[1]:,} beads, in {pixels} pixels of {pixel_size:g} A.",
         "SNR {:g} to {:g}, defocus {:.2f} to {:.2f} um,".format(*ranges.snr, *ranges.defocus)

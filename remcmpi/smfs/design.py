@@ -18,7 +18,9 @@ HEIGHT_SD = 4.0  # kT
 MOST_FRAMES = 1_000_000  # in a simulation, whose cost grows with them
 
 _TAIL = 5e-4  # of the frames, on either side of the range
+_VISIT = 16  # frames
 _SMOOTHNESS, _BOWL = 0.4, 7.0  # the profile's correlation length, in half ranges; and its mean rise at the ends, in kT
+_LIKE = 1.8  # the most by which other traces may move the priors, which they must not leave
 _SHORTEST = 1 / 16  # of the training's traces, so that the estimator serves for others
 
 
@@ -30,7 +32,11 @@ class Frame(NamedTuple):
 
     @classmethod
     def of(cls, traces: Sequence[Values]) -> "Frame":
+        """All but the tails of the noise. Means over a few frames find a state that is too rare for the quantiles."""
+        visits = np.concatenate([trace[: len(trace) // _VISIT * _VISIT].reshape(-1, _VISIT) for trace in traces])
+        means, margin = visits.mean(axis=1), 0.7 * np.median(visits.std(axis=1))
         low, high = np.quantile(np.concatenate(traces), [_TAIL, 1 - _TAIL])
+        low, high = min(low, means.min() - margin), max(high, means.max() + margin)
         return cls(float(low + high) / 2, float(high - low) / 2)
 
     def tally(self, traces: Sequence[Values]) -> Tally:
@@ -55,9 +61,19 @@ class Design:
         variance = msd[lag] / (2 * (1 - memory))
         probe = -variance * float(np.log(memory)) / lag
         reach = 1 - min(1.2 * variance**0.5, 0.3)  # the linker blurs the molecule's range into a wider one
-        fastest = min(100 * probe, 0.03)  # any faster, the molecule would cross a well between two frames
-        stiffness, molecule = (0.4 / variance, 5 / variance), (min(probe, fastest) / 500, fastest)
+        fastest = min(100 * probe, 0.06)  # any faster, the molecule would cross a well between two frames
+        stiffness, molecule = (0.4 / variance, 10 / variance), (min(probe, fastest) / 500, fastest)
         return cls(knots, reach, affordable(lengths), stiffness, molecule, (probe / 2, probe * (3 if lag > 1 else 5)))
+
+    def unsuited_to(self, measured: Tally, lengths: Sequence[int]) -> str | None:
+        """Why an estimator of this design would not serve for these traces, if it would not."""
+        if (longest := max(lengths)) < _SHORTEST * max(self.lengths) or sum(lengths) < _SHORTEST * sum(self.lengths):
+            return f"traces of up to {longest:,} frames are too short for an estimator trained on {sum(self.lengths):,}"
+        own = self.suited_to(measured, lengths, self.knots)
+        for name, what in ("probe_diffusion", "step in a frame"), ("stiffness", "noise"):
+            if not 1 / _LIKE < getattr(own, name)[0] / getattr(self, name)[0] < _LIKE:
+                return f"for their range, the {what} of these traces is unlike the fit's, as at another rate"
+        return None
 
     def prior(self) -> Prior:
         linker = {name: stats.loguniform(*getattr(self, name)) for name in LINKER}

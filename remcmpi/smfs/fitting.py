@@ -29,7 +29,7 @@ Report = Callable[[Standing], None]
 _PLAN: dict[str, Any] = {"simulations": 120_000, "time": 600.0, "rounds": 3}
 # A larger network would learn the noise of the summaries by heart.
 _NETWORK = {"density": "mixture", "components": 2, "width": 64, "weight_decay": 0.5, "epochs": 50}
-_BLOCKS = {"block": 512, "checks": 2048}
+_CHECKS, _CHECKED_FRAMES = (256, 2048), 700_000  # in a round; and their frames, for each second of the time
 _JUDGING = 0.03  # of the time
 
 
@@ -81,11 +81,12 @@ def infer_traces(
     from remcmpi.smfs.judging import judge
 
     folder, seed = Path(estimator), chosen_seed(seed)
-    trained = sum(_described(folder)["design"]["lengths"])
+    design = Design(**_described(folder)["design"])
     check_new(out, "zarr", (TRACES, RESULT))
     measurement = measure(traces, rate, usual_rate=read_measurement(folder).rate, **options)
-    if (frames := sum(map(len, measurement.traces))) < trained / 16:
-        raise InputError(f"{frames:,} frames are too few for an estimator trained on {trained:,}; use `smfs fit`")
+    counted = Frame.of(measurement.traces).tally(measurement.traces)
+    if cause := design.unsuited_to(counted, [len(trace) for trace in measurement.traces]):
+        raise InputError(f"{cause}; give them a `smfs fit` of their own", measurement.names[0])
     fit = judge(sbi.load(folder), measurement, seed)
     description = {"method": "smfs-infer", "estimator": folder.absolute(), "seed": seed}
     RunWriter.create(
@@ -113,7 +114,8 @@ def checked_fit(
     check_new(out, "zarr", (TRACES, RESULT, "estimator.npz"))
     counted = Frame.of(measurement.traces).tally(measurement.traces)
     design = Design.suited_to(counted, [len(trace) for trace in measurement.traces], int(knots))
-    return measurement, design, _PLAN | _NETWORK | _BLOCKS | choices
+    checks = int(np.clip(_CHECKED_FRAMES * (_PLAN | choices)["time"] / sum(design.lengths), *_CHECKS))
+    return measurement, design, _PLAN | _NETWORK | {"block": 512, "checks": checks} | choices
 
 
 def _finish(

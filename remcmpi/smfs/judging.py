@@ -3,7 +3,7 @@
 import numpy as np
 
 from remcmpi.sbi.checks import p_values
-from remcmpi.sbi.estimator import Estimator
+from remcmpi.sbi.estimator import LEVEL, Estimator
 from remcmpi.smfs.design import LINKER, MOST_FRAMES, Design, Frame, affordable
 from remcmpi.smfs.integrator import simulate
 from remcmpi.smfs.model import Values
@@ -33,7 +33,7 @@ def judge(estimator: Estimator, measurement: Measurement, seed: int) -> Fit:
         "aspects": odds,
         "level": _LEVEL,
         "at_edge": _at_edge(design, theta),
-        "notes": _notes(design, measurement),
+        "notes": _notes(design, measurement, estimator.p_value(observed)),
     }
     examples = simulate(posterior.take(slice(3)).rescaled(*units), max(lengths), 1 / measurement.rate, rng)
     curves = _curves(joined([measured, Tally(*(field[:_SHOWN] for field in replicas))]), frame, measurement.rate)
@@ -48,8 +48,10 @@ def _at_edge(design: Design, theta: Values) -> list[str]:
     return [name for name, each in places.items() if max(np.mean(each < _EDGE), np.mean(each > 1 - _EDGE)) > 0.1]
 
 
-def _notes(design: Design, measurement: Measurement) -> list[str]:
-    frames, trained, notes = sum(map(len, measurement.traces)), sum(design.lengths), []
+def _notes(design: Design, measurement: Measurement, p_value: float) -> list[str]:
+    frames, trained, notes = sum(map(len, measurement.traces)), sum(design.lengths), list(measurement.notes)
+    if p_value <= LEVEL:
+        notes.append(f"The traces are unlike those of the training (p = {p_value:.2g}), so the network extrapolates.")
     if frames > 1.2 * trained:
         notes.append(
             f"The estimator knows traces of {trained:,} frames, not {frames:,}: the intervals are wider than need be."

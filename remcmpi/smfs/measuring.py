@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from remcmpi.errors import InputError
 from remcmpi.formats.traces import Trace, checked_trace, read_trace
-from remcmpi.smfs.design import Frame
+from remcmpi.smfs.cleaning import cleaned
 from remcmpi.smfs.result import Measurement
 
 Source = str | Path | np.ndarray
@@ -39,12 +40,12 @@ def measure(
     rate = _agreed("rate", rate, read) or usual_rate
     if rate is None:
         raise InputError("give --rate, in frames a second: the trace has no time column with a unit")
-    values = [trace.values for trace in read]
-    if not Frame.of(values).half_range > 0:
+    low, high = np.quantile(np.concatenate([trace.values for trace in read]), [0.01, 0.99])
+    if low == high:
         raise InputError("the trace is constant but for a few frames", read[0].name)
-    return Measurement(
-        values, [trace.name for trace in read], float(rate), _agreed("unit", unit, read), temperature, force
-    )
+    values, notes = zip(*(cleaned(trace.values, trace.name) for trace in read), strict=True)
+    names, unit = [trace.name for trace in read], _agreed("unit", unit, read)
+    return Measurement(list(values), names, float(rate), unit, temperature, force, [*chain(*notes)])
 
 
 def _check_conditions(rate: Any, unit: Any, temperature: Any, force: Any) -> None:

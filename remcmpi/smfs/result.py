@@ -1,5 +1,6 @@
 """What `fit_traces` and `infer_traces` leave in their folder. Reading it needs neither torch nor MPI."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ class Measurement(NamedTuple):
     unit: str | None = None  # of the traces: "nm", "um", "m" or "A"; None if unstated
     temperature: float | None = None  # K
     force: float | None = None  # pN
+    notes: Sequence[str] = ()  # on what was cleaned
 
 
 class Curves(NamedTuple):

@@ -102,6 +102,14 @@ def test_another_molecule_is_flagged(estimator, tmp_path):
     assert rows.outlier[index == 0].mean() < 0.05
 
 
+def test_blank_images_are_outliers_with_a_flat_posterior(estimator, tmp_path):
+    table = stack(tmp_path, np.arange(100) % 3, sign=(np.arange(100) >= 9)[:, None, None])
+    rows, found = inferred(estimator, table)
+    assert rows.outlier[:9].all()
+    np.testing.assert_allclose(rows["mean"][:9], 1)
+    assert "are outliers" in found.checks["notes"][0]
+
+
 def test_two_ranks_add_the_same_columns_to_the_users_table(estimator, models, tmp_path):
     table = simulate_particles(models, tmp_path / "stack", 600, **SMALL, poses=True)
     rows, _ = inferred(estimator, table)
@@ -155,6 +163,8 @@ def test_a_table_gives_the_optics(models, tmp_path):
     defoci = (particles.rlnDefocusU + particles.rlnDefocusV) / 2e4
     np.testing.assert_allclose([ranges.voltage, ranges.aberration], [[200, 200], [2, 2]])
     np.testing.assert_allclose(ranges.defocus, [defoci.min(), defoci.max()])
+    with pytest.raises(InputError, match=r"6opticsgroups.star: a box of 196 pixels"):
+        checked_training(models, tmp_path / "out", False, options | {"shift": 120})
 
 
 @pytest.mark.parametrize(

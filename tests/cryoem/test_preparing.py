@@ -79,13 +79,15 @@ def test_masked_and_blank_images_are_not_whitened():
     noise = np.random.default_rng(4).standard_normal((20, 64, 64), np.float32)
     assert lens.whitening(noise * (radii < 14)) is None
     assert lens.whitening(0 * noise) is None
-    assert not features(0 * noise[:6], 3.0).any()
+    assert not features(np.full((6, 70, 70), 0.1, np.float32), 3.0).any()
 
 
-@pytest.mark.parametrize(("box", "pixel_size", "cause"), [(40, 2.0, "80 A wide.*need 90"), (64, 6.5, "too coarse")])
+@pytest.mark.parametrize(
+    ("box", "pixel_size", "cause"), [(40, 2.0, "80 A wide.*need 90"), (64, 6.5, "too coarse"), (999, 3, "limit")]
+)
 def test_a_box_that_cannot_be_matched(box, pixel_size, cause):
     with pytest.raises(InputError, match=cause):
-        Lens(DISC, box, pixel_size)
+        DISC.check(box, pixel_size)
 
 
 def test_the_embedding_ignores_turns_and_mirrors_but_not_the_contrast():
