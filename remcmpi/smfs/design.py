@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import find_peaks
 
 from remcmpi.sbi.prior import Prior
 from remcmpi.smfs.integrator import ABREAST, Traces, simulate, steps_per_frame
 from remcmpi.smfs.model import Models, Values
-from remcmpi.smfs.summaries import LAGS, Tally, joined, summaries, tally
+from remcmpi.smfs.summaries import EDGES, LAGS, Tally, joined, summaries, tally
 
 LINKER = ("stiffness", "molecule_diffusion", "probe_diffusion")
 HEIGHT_SD = 4.0  # kT
@@ -19,7 +21,8 @@ MOST_FRAMES = 1_000_000  # in a simulation, whose cost grows with them
 
 _TAIL = 5e-4  # of the frames, on either side of the range
 _VISIT = 16  # frames
-_SMOOTHNESS, _BOWL = 0.4, 7.0  # the profile's correlation length, in half ranges; and its mean rise at the ends, in kT
+_BOWL = 7.0  # kT, the profile's mean rise at the ends
+_SMOOTHNESS = 0.4  # its correlation length, as a share of the distance between states, or at most of the reach
 _LIKE = 1.8  # the most by which other traces may move the priors, which they must not leave
 _SHORTEST = 1 / 16  # of the training's traces, so that the estimator serves for others
 
@@ -47,6 +50,7 @@ class Frame(NamedTuple):
 class Design:
     knots: int
     reach: float  # of the outermost knots
+    smoothness: float  # the profile's correlation length, in reaches
     lengths: Sequence[int]  # of the pooled traces of a simulation
     stiffness: Sequence[float]  # the bounds of a log-uniform prior
     molecule_diffusion: Sequence[float]
@@ -63,7 +67,9 @@ class Design:
         reach = 1 - min(1.2 * variance**0.5, 0.3)  # the linker blurs the molecule's range into a wider one
         fastest = min(100 * probe, 0.06)  # any faster, the molecule would cross a well between two frames
         stiffness, molecule = (0.4 / variance, 10 / variance), (min(probe, fastest) / 500, fastest)
-        return cls(knots, reach, affordable(lengths), stiffness, molecule, (probe / 2, probe * (3 if lag > 1 else 5)))
+        smoothness = _SMOOTHNESS * float(np.clip(_separation(measured) / reach, 0.4, 1))
+        probes = probe / 2, probe * (3 if lag > 1 else 5)
+        return cls(knots, reach, smoothness, affordable(lengths), stiffness, molecule, probes)
 
     def unsuited_to(self, measured: Tally, lengths: Sequence[int]) -> str | None:
         """Why an estimator of this design would not serve for these traces, if it would not."""
@@ -112,7 +118,7 @@ class Design:
     def _modes(self) -> Values:
         """(K - 1, K) the principal modes of a Matern-5/2 process at the knots, less the idle constant."""
         x = np.linspace(-1, 1, self.knots)
-        r = np.sqrt(5) * np.abs(x[:, None] - x) / _SMOOTHNESS
+        r = np.sqrt(5) * np.abs(x[:, None] - x) / self.smoothness
         centring = np.eye(self.knots) - 1 / self.knots
         variances, modes = np.linalg.eigh(centring @ (HEIGHT_SD**2 * (1 + r + r * r / 3) * np.exp(-r)) @ centring)
         modes *= np.sign(modes[0])  # or a stored estimator would depend on the LAPACK at hand
@@ -122,6 +128,12 @@ class Design:
         if len(self.__dict__.get("_traces", ())) < ABREAST * frames:
             self.__dict__["_traces"] = np.empty(ABREAST * frames, np.float32)
         return self.__dict__["_traces"]
+
+
+def _separation(measured: Tally) -> float:
+    """Of the closest two states. A profile that is smooth over that distance has no high barrier between them."""
+    logs = np.log(gaussian_filter1d(measured.histograms[0, 2], 0.7) + 10)  # of the means over 16 frames
+    return float(np.diff(EDGES[find_peaks(logs, prominence=0.3)[0]]).min(initial=np.inf))
 
 
 def affordable(lengths: Sequence[int]) -> list[int]:

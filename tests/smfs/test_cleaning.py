@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,20 @@ def test_the_knots_take_in_a_rare_state():
     values = simulate_trace(seed=3, barrier=5, tilt=6).values
     assert 0 < (values > 3).mean() < 0.003
     assert Design.suited_to(*counted(values), 15).printed(Frame.of([values]), 1)["extension"][1] > 4.6  # its well
+
+
+def test_the_prior_allows_a_high_barrier_between_close_states(tmp_path):
+    x = np.linspace(-6, 6, 49)
+    np.savetxt(tmp_path / "profile.txt", np.column_stack([x, x * x / 6 + 6 * np.exp(-2 * x * x)]))
+    values = simulate_trace(seed=1, profile=tmp_path / "profile.txt", stiffness=2).values
+    design = Design.suited_to(*counted(values), 15)
+    theta, (centre, half_range) = design.prior().sample(np.random.default_rng(0), 20_000), Frame.of([values])
+
+    def share_as_high(design):
+        left, top, right = design.models(theta).profile((np.array([-1.5, 0, 1.5]) - centre) / half_range).T
+        return np.mean(top - (left + right) / 2 > 5.5)
+
+    assert share_as_high(design) > 0.01 > share_as_high(replace(design, smoothness=0.4))
 
 
 def test_an_estimator_serves_only_for_like_traces(trace):
