@@ -23,6 +23,7 @@ bench: .venv-bench/.installed
 	.venv-bench/bin/python benchmarks/estimators.py
 	.venv-bench/bin/python benchmarks/integrator.py
 	.venv-bench/bin/python benchmarks/images.py
+	.venv-bench/bin/python benchmarks/conformers.py
 
 .venv/bin/python .venv-bench/bin/python:
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'remcmpi needs Python 3.11 or newer: set PYTHON')"

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+from scipy.special import chdtri, ndtr
 from torch import Tensor, nn
 from torch.nn.functional import silu
 from zuko.nn import MaskedLinear
@@ -12,6 +13,7 @@ from zuko.nn import MaskedLinear
 from remcmpi.sbi.splines import inverse_spline, spline
 
 _LOG_ROOT = 0.5 * math.log(2 * math.pi)
+_FREEDOM = 25
 
 
 class Conditioner(nn.Module):
@@ -80,7 +82,10 @@ class Mixture(nn.Module):
     def log_prob(self, free: Tensor, context: Tensor) -> Tensor:
         log_shares, centres, unit, log_precision = self._parts(context)
         white = (unit * (free[..., None, :] - centres)[..., None, :]).sum(-1) * log_precision.exp()
-        return (log_shares + (log_precision - 0.5 * white**2 - _LOG_ROOT).sum(-1)).logsumexp(-1)
+        return (log_shares + log_precision.sum(-1) + self._log_standard((white**2).sum(-1))).logsumexp(-1)
+
+    def _log_standard(self, squares: Tensor) -> Tensor:
+        return -0.5 * squares - self.size * _LOG_ROOT
 
     def sample(self, noise: Tensor, context: Tensor) -> Tensor:
         log_shares, centres, unit, log_precision = self._parts(context)
@@ -88,6 +93,22 @@ class Mixture(nn.Module):
         every = centres[..., None] + torch.linalg.solve_triangular(unit, white, upper=True, unitriangular=True)
         rows, draws = (torch.arange(count, device=context.device) for count in (len(context), len(noise)))
         return every[rows, _choose(log_shares, noise[..., 0]), :, draws[:, None]]
+
+
+class Student(Mixture):
+    """One t distribution. A network's errors have longer tails than a Gaussian, and several would overfit."""
+
+    def __init__(self, size: int, context: int) -> None:
+        super().__init__(size, context, components=1)
+
+    def _log_standard(self, squares: Tensor) -> Tensor:
+        power = (_FREEDOM + self.size) / 2
+        constant = math.lgamma(power) - math.lgamma(_FREEDOM / 2) - self.size / 2 * math.log(_FREEDOM * math.pi)
+        return constant - power * torch.log1p(squares / _FREEDOM)
+
+    def sample(self, noise: Tensor, context: Tensor) -> Tensor:
+        squares = chdtri(_FREEDOM, ndtr(noise[..., :1].cpu().numpy().astype(float)))  # no component needs choosing
+        return super().sample(noise * noise.new_tensor(_FREEDOM / squares).sqrt(), context)
 
 
 class Histogram(nn.Module):
@@ -112,7 +133,7 @@ class Histogram(nn.Module):
         return torch.special.ndtri(shares.clamp(1e-7, 1 - 1e-7))[..., None]
 
 
-DENSITIES = {"flow": Flow, "mixture": Mixture, "histogram": Histogram}
+DENSITIES = {"flow": Flow, "mixture": Mixture, "student": Student, "histogram": Histogram}
 
 
 def _choose(log_shares: Tensor, noise: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ class Plan:
     simulations: int = 10_000  # to train on, over all rounds
     time: float | None = None  # seconds, over all jobs; the simulations and the training shrink to fit
     rounds: int = 1
-    density: str = "flow"  # or "mixture", or "histogram" with its `edges`
+    density: str = "flow"  # or "mixture", "student", or "histogram" with its `edges`
     components: int = 10  # of a mixture
     edges: Sequence[float] = ()
     width: int = 128  # of the perceptron that embeds summaries
@@ -48,8 +48,8 @@ class Plan:
                 raise InputError(f"{name} must be a positive number, not {value!r}")
         if self.simulations < 100 * self.rounds:
             raise InputError(f"{self.rounds} rounds need at least {100 * self.rounds} simulations")
-        if self.density not in ("flow", "mixture", "histogram"):
-            raise InputError(f"density must be flow, mixture or histogram, not {self.density!r}")
+        if self.density not in ("flow", "mixture", "student", "histogram"):
+            raise InputError(f"density must be flow, mixture, student or histogram, not {self.density!r}")
         rising = len(self.edges) > 2 and (self.edges[0], self.edges[-1]) == (0, 1) and min(np.diff(self.edges)) > 0
         if self.density == "histogram" and not rising:
             raise InputError("a histogram needs edges that rise from 0 to 1")
@@ -57,6 +57,7 @@ class Plan:
     def architecture(self) -> dict[str, Any]:
         own: dict[str, dict[str, Any]] = {
             "flow": {},
+            "student": {},
             "mixture": {"components": self.components},
             "histogram": {"edges": list(self.edges)},
         }

@@ -28,7 +28,7 @@ Report = Callable[[Standing], None]
 
 _PLAN: dict[str, Any] = {"simulations": 120_000, "time": 600.0, "rounds": 3}
 # A larger network would learn the noise of the summaries by heart.
-_NETWORK = {"density": "mixture", "components": 2, "width": 64, "weight_decay": 0.5, "epochs": 50}
+_NETWORK = {"density": "student", "width": 64, "weight_decay": 0.5, "epochs": 50}
 _CHECKS, _CHECKED_FRAMES = (256, 2048), 700_000  # in a round; and their frames, for each second of the time
 _JUDGING = 0.03  # of the time
 

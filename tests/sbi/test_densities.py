@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 from zuko.transforms import MonotonicRQSTransform
 
-from remcmpi.sbi.densities import Flow, Histogram, Mixture
+from remcmpi.sbi.densities import Flow, Histogram, Mixture, Student
 from remcmpi.sbi.networks import Network
 from remcmpi.sbi.plan import Plan
 from remcmpi.sbi.splines import BOUND, inverse_spline, spline
@@ -81,3 +81,18 @@ def test_all_work_stays_on_the_networks_device(density, size):
     with torch.inference_mode():
         draws = network.density.sample(noise, network(x))
     assert (draws.device.type, draws.shape) == ("meta", (7, 5, size))
+
+
+def test_the_student_density_and_its_draws_are_scipys():
+    torch.manual_seed(0)
+    student, context = Student(3, 2), torch.randn(1, 2)
+    with torch.no_grad():
+        student.linear.bias.normal_(0, 0.5)
+        _, centres, unit, log_precision = (part[0, 0].numpy() for part in student._parts(context))
+        draws = student.sample(torch.randn(20_000, 1, 4), context)
+        found = student.log_prob(draws, context)[:, 0]
+    factor = np.exp(log_precision)[:, None] * unit
+    exact = stats.multivariate_t(centres, np.linalg.inv(factor.T @ factor), df=25)
+    np.testing.assert_allclose(found, exact.logpdf(draws[:, 0]), atol=1e-3)
+    squares = (((draws[:, 0].numpy() - centres) @ factor.T) ** 2).sum(axis=1)
+    assert stats.kstest(squares / 3, stats.f(3, 25).cdf).pvalue > 0.01
