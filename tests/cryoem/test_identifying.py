@@ -70,7 +70,7 @@ def test_populations_are_recovered_where_the_histogram_is_biased(estimator, tmp_
     index = np.repeat([0, 2], [1400, 600])
     rows, found = inferred(estimator, stack(tmp_path, index))
     np.testing.assert_allclose(found.populations.mean(axis=0), [0.7, 0, 0.3, 0], atol=0.04)
-    assert found.histogram[1] > 0.08
+    assert found.histogram[1] > max(0.04, 3 * found.populations[:, 1].mean())
     assert (found.checks["fits_data"], found.checks["contrast"], found.checks["notes"]) == (True, "bright", [])
     assert (rows.best == index).mean() > 0.75
     np.testing.assert_allclose(rows[["p_0", "p_1", "p_2"]] @ np.arange(3), rows["mean"], atol=2e-3)

@@ -55,7 +55,9 @@ def test_a_fit_is_interrupted_resumed_and_applied(says):
     assert resumed.stdout == says("summary fit")
     assert says("status fit").startswith("The training is complete, after 600 simulations")
 
-    says("smfs simulate --fit fit --out b.npy --frames 3000 --seed 2")
+    says("smfs simulate --fit fit --out drawn.npy --frames 3000 --seed 2")  # all but a draw of the prior
+    assert "a `smfs fit` of their own" in says("smfs infer fit drawn.npy --out more", 2)
+    says("smfs simulate --out b.npy --frames 3000 --barrier 2 --seed 2")
     assert "3,000 frames at 10000 Hz" in says("smfs infer fit b.npy --out more --temperature 300 --seed 1")
     assert says("status more") == f"The inference is complete, with the estimator of {Path('fit').absolute()}.\n"
     assert "nothing to resume" in says("resume more", 2)

@@ -64,7 +64,7 @@ def test_files_that_cannot_serve_are_refused(mixture, tmp_path):
         ({"batch": 2.5}, "batch must be a whole number"),
         ({"seed": "one"}, "seed must be a whole number"),
         ({"time": "10m"}, "time must be a positive number"),
-        ({"density": "maf"}, "flow, mixture or histogram"),
+        ({"density": "maf"}, "flow, mixture, student or histogram"),
         ({"density": "histogram", "edges": [0, 0.7, 0.5, 1]}, "edges that rise"),
         ({"density": "histogram", "edges": [0, 0.5, 1]}, "for one parameter"),
         ({"rounds": 2}, "need the observation"),
