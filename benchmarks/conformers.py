@@ -58,7 +58,7 @@ def cost(name, seconds, molecule, models):
 
 
 our_count, their_count = map(int, sys.argv[1:] or (20, 8))
-models = {"default options": {}, "the paper's model": MODEL}
+models = {"default model": {"use": ("noe",), "unambiguous": True}, "the paper's model": MODEL}
 costs = {name: cost(f"remcmpi, {name}", *ours(our_count, options)) for name, options in models.items()}
 peer = cost(f"OpenMM {openmm.__version__}", *theirs(their_count))
 for name, each in costs.items():  # a peer that never folds gives no ratio

@@ -9,7 +9,7 @@ from remcmpi.restraints.data import Data
 from remcmpi.restraints.likelihood import Term
 from remcmpi.sampler.convergence import Array
 from remcmpi.sampler.posterior import Posterior
-from remcmpi.sampler.target import evaluate_at, unbounded
+from remcmpi.sampler.target import evaluator, unbounded
 from remcmpi.structure.problem import Problem
 from remcmpi.structure.protein import model_and_terms
 
@@ -29,10 +29,10 @@ def fits(problem: Problem, parameters: Array) -> list[Fit]:
     """For each data set, from draws (draws, parameters)."""
     model, terms = model_and_terms(problem)
     posterior = Posterior(model)
-    target = unbounded(posterior.target)  # a fixed weight may lie beyond the bounds of an inferred one
+    evaluate = evaluator(unbounded(posterior.target))  # a fixed weight may lie beyond the bounds of an inferred one
     residuals, doubts = ([np.empty((len(parameters), data.used)) for data in problem.datasets] for _ in range(2))
     for draw, values in enumerate(parameters):
-        evaluate_at(target, values)
+        evaluate(values)
         for k, term in enumerate(terms):
             residuals[k][draw, term.order] = term.residuals[: len(term.order)]
             doubts[k][draw, term.order] = term.doubts[: len(term.order)]

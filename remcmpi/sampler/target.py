@@ -1,6 +1,6 @@
 """A model as the compiled code sees it: a list of kernels, whose tempered misfits sum to the energy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,10 +75,19 @@ class Evaluation(NamedTuple):
 
 def evaluate_at(target: Target, free: Doubles, beta: float = 1.0, weights: Doubles | None = None) -> Evaluation:
     """Evaluate from Python. Without `weights` (terms,), the inferred ones are integrated out."""
-    gradient, misfits, packed = np.zeros(len(free)), np.zeros(len(target.kernels)), Packed(target)
-    weights = target.terms.fixed if weights is None else np.array(weights, np.float64)
-    value = _evaluate_at(packed.address, np.array(free, np.float64), float(beta), weights, gradient, misfits)
-    return Evaluation(value, gradient, misfits, target.values.copy())
+    return evaluator(target, beta, weights)(free)
+
+
+def evaluator(target: Target, beta: float = 1.0, weights: Doubles | None = None) -> Callable[[Doubles], Evaluation]:
+    """For many evaluations, since packing a target costs more than one of them."""
+    packed, weights = Packed(target), target.terms.fixed if weights is None else np.array(weights, np.float64)
+
+    def at(free: Doubles) -> Evaluation:
+        gradient, misfits = np.zeros(len(free)), np.zeros(len(target.kernels))
+        value = _evaluate_at(packed.address, np.array(free, np.float64), float(beta), weights, gradient, misfits)
+        return Evaluation(value, gradient, misfits, target.values.copy())
+
+    return at
 
 
 unpack_target = unpacker(Target)
