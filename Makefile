@@ -8,7 +8,7 @@ demo: .venv/.installed
 	.venv/bin/remcmpi demo
 
 test: .venv/.installed-dev
-	.venv/bin/pytest
+	.venv/bin/pytest -n 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	.venv/bin/ruff check .
