@@ -32,7 +32,8 @@ class Classifier:
     def __call__(self, features: Floats) -> Verdicts:
         context, density = self._round.context(features), self._round.network.density
         logs = density.linear(context.clone()).detach().cpu().numpy()  # likelihoods, before the classes' prior
-        logs[~features[:, :-CONDITIONS].any(axis=1)] = 60 * np.eye(logs.shape[1])[-1]  # no training image is blank
+        blank = ~features[:, :-CONDITIONS].any(axis=1)  # as no training image is
+        logs[blank, :-1], logs[blank, -1] = 0, 60
         oddness = logs[:, -1] - logsumexp(logs[:, :-1], axis=1, b=1 / (logs.shape[1] - 1))
         return Verdicts(softmax(logs[:, :-1], axis=1), oddness.astype(float), context.cpu().numpy())
 

@@ -16,8 +16,7 @@ from remcmpi.cryoem.result import ASSESSMENT, FINDINGS, Assessment, flagged, pac
 from remcmpi.cryoem.training import read_recipe
 from remcmpi.cryoem.verdicts import Verdicts, joined, projected
 from remcmpi.errors import InputError
-from remcmpi.runs.interrupts import Interrupted
-from remcmpi.runs.jobs import as_job, chosen_seed
+from remcmpi.runs.jobs import as_job, chosen_seed, stop_together
 from remcmpi.sampler.ranks import world
 from remcmpi.sbi.extra import require_extra
 from remcmpi.store.atomic import write_files
@@ -118,9 +117,7 @@ def _judged(
     for first in range(0, len(every), 8 * ranks.size):
         turn = every[first : first + 8 * ranks.size]
         ranks.agree(lambda: work(turn))  # noqa: B023
-        ranks.add(stopping := np.array([float(signalled())]))
-        if stopping[0]:
-            raise Interrupted
+        stop_together(signalled())
         done += sum(map(len, turn))
         if progress and ranks.root:
             progress(done, len(batches.particles))

@@ -19,8 +19,7 @@ from remcmpi.cryoem.particle_writing import write_particles
 from remcmpi.cryoem.projection import check_box
 from remcmpi.errors import InputError
 from remcmpi.formats.mrc import writing_stack
-from remcmpi.runs.interrupts import Interrupted
-from remcmpi.runs.jobs import as_job, chosen_seed
+from remcmpi.runs.jobs import as_job, chosen_seed, stop_together
 from remcmpi.sampler.ranks import world
 
 # A stack comes from one microscope. With ranges for these, every particle would need an optics group of its own.
@@ -163,9 +162,7 @@ def _blocks(recipe: _Recipe, signalled: Callable[[], bool]) -> Iterator[tuple[Sc
         start = first + size * ranks.rank
         block = _block(recipe, start, min(size, recipe.particles - start)) if start < recipe.particles else None
         yield from filter(None, ranks.collect(block))
-        ranks.add(stopping := np.array([float(signalled())]))
-        if stopping[0]:
-            raise Interrupted
+        stop_together(signalled())
 
 
 def _block(recipe: _Recipe, start: int, count: int) -> tuple[Scene, Floats]:

@@ -4,9 +4,10 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from remcmpi.runs.interrupts import deferred_signals
+from remcmpi.runs.interrupts import Interrupted, deferred_signals
 from remcmpi.sampler.ranks import SharedInputError, world
 from remcmpi.sampler.settings import Settings
 
@@ -14,6 +15,13 @@ from remcmpi.sampler.settings import Settings
 def chosen_seed(seed: int | None) -> int:
     """The user's if it is a valid one, or a random one for None."""
     return secrets.randbits(31) if (checked := Settings(seed).seed) is None else checked
+
+
+def stop_together(signalled: bool) -> None:
+    """Raise `Interrupted` on every rank if any has had a signal."""
+    world().add(stopping := np.array([float(signalled)]))
+    if stopping[0]:
+        raise Interrupted
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Rank 0 opens a run: a new one, or a stored one that is to go on."""
 
 import hashlib
-import secrets
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from remcmpi.errors import InputError
+from remcmpi.runs.jobs import chosen_seed
 from remcmpi.sampler.ladders import Arrays
 from remcmpi.sampler.model import CustomDataSet
 from remcmpi.sampler.posterior import Posterior
@@ -47,7 +47,7 @@ class Opening:
         """A new run's settings, with a seed."""
         if self.out is not None:
             check_new(self.out, self.store or "zarr", self.provenance.files)
-        return replace(settings, seed=secrets.randbits(31) if settings.seed is None else settings.seed), None
+        return replace(settings, seed=chosen_seed(settings.seed)), None
 
     def take_up(self, keywords: Mapping[str, Any]) -> tuple[Settings, Status | None]:
         """A stored run's settings with any new goal, and where it stands."""

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import secrets
 import time as clock
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -17,7 +16,7 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from remcmpi.errors import InputError
-from remcmpi.runs.jobs import as_job
+from remcmpi.runs.jobs import as_job, chosen_seed
 from remcmpi.runs.opening import Provenance
 from remcmpi.sampler.ranks import world
 from remcmpi.sbi.batches import Stored, Streamed
@@ -129,7 +128,7 @@ def _open(
     description = {"method": "npe", "training_version": VERSION, **facts, **provenance.description}
     if not (resume and holds_run(folder)):
         plan = Plan(**choices)
-        plan = replace(plan, seed=secrets.randbits(31)) if plan.seed is None else plan
+        plan = replace(plan, seed=chosen_seed(plan.seed))
         return RunWriter.create(folder, "zarr", description | {"plan": asdict(plan)}, provenance.files)
     stored = read_description(folder)
     if stored.get("training_version", 0) > VERSION:

@@ -6,7 +6,6 @@ and `progress`, a function of the number of tasks that are stored and of their t
 """
 
 import io
-import secrets
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral, Real
@@ -17,7 +16,7 @@ import numpy as np
 
 from remcmpi.errors import InputError
 from remcmpi.formats.coordinates import read_coordinates
-from remcmpi.runs.jobs import as_job
+from remcmpi.runs.jobs import as_job, chosen_seed
 from remcmpi.runs.task_reading import open_tasks
 from remcmpi.runs.tasks import Report, create_tasks, finish_tasks, is_new
 from remcmpi.sampler.ranks import world
@@ -124,7 +123,7 @@ def _begin(
 
 def _plan(problem: Problem, request: dict[str, Any]) -> dict[str, Any]:
     """The request, with all that it left open."""
-    seed = world().on_root(lambda: secrets.randbits(31)) if request["seed"] is None else request["seed"]
+    seed = world().on_root(lambda: chosen_seed(request["seed"]))
     if "grid" not in request:
         return request | {"seed": seed}
     varied = world().agree(lambda: varied_sets(problem))
