@@ -26,7 +26,7 @@ bench: .venv-bench/.installed
 	.venv-bench/bin/python benchmarks/conformers.py
 
 .venv/bin/python .venv-bench/bin/python:
-	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'remcmpi needs Python 3.11 or newer: set PYTHON')"
+	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 14) and 'remcmpi needs Python 3.14 or newer: set PYTHON')"
 	$(PYTHON) -m venv $(dir $(@D))
 
 .venv/.installed: pyproject.toml | .venv/bin/python

@@ -16,6 +16,7 @@ from remcmpi.store.folder import RunReader, holds_run
 
 COMMAND = [sys.executable, "-m", "remcmpi_launch"]
 TESTS = Path(__file__).parent
+PYTHONPATH = os.pathsep.join([str(TESTS), *filter(None, [os.environ.get("PYTHONPATH")])])
 TIMEOUT = 150
 
 
@@ -32,7 +33,7 @@ def launcher(ranks):
 @contextmanager
 def started(*words, ranks=None, env=None, **keywords):
     prefix, environment = launcher(ranks) if ranks else ([], os.environ)
-    environment = {**environment, "PYTHONPATH": str(TESTS), **(env or {})}
+    environment = {**environment, "PYTHONPATH": PYTHONPATH, **(env or {})}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, "text": True}
     with subprocess.Popen([*prefix, *map(str, words)], env=environment, **pipes, **keywords) as process:
         try:

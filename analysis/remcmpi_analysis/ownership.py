@@ -24,7 +24,7 @@ def fingerprint(trajectory: Path) -> str:
 def require_replaceable(file: Path) -> None:
     try:
         ours = not file.is_file() or not file.stat().st_size or _is_export(file)
-    except (OSError, InputError, csv.Error):
+    except OSError, InputError, csv.Error:
         ours = False
     if not ours:
         raise InputError("exists, and is not an earlier export; remove it, or choose another name", file)

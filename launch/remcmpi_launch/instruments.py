@@ -100,17 +100,17 @@ def cryo_simulate(inputs: list[Path], out: Path, **options: Any) -> None:
         display.say(f"Wrote {star}, and its stack beside it")
 
 
-def _display() -> AbstractContextManager["Display"]:
+def _display() -> AbstractContextManager[Display]:
     from remcmpi import world
     from remcmpi_launch.display import opened_display
 
     return opened_display(world())
 
 
-def _training(display: "Display") -> Callable[["Standing"], None]:
+def _training(display: Display) -> Callable[[Standing], None]:
     from remcmpi_launch.training_text import progress_line
 
-    def show(standing: "Standing") -> None:
+    def show(standing: Standing) -> None:
         if not display.stage:
             display.say(f"working on {display.ranks}")
         display.update(f"{standing.round} {standing.stage}", progress_line(standing), standing.share, 1)
@@ -118,7 +118,7 @@ def _training(display: "Display") -> Callable[["Standing"], None]:
     return show
 
 
-def _counting(display: "Display", stage: str) -> Callable[[int, int], None]:
+def _counting(display: Display, stage: str) -> Callable[[int, int], None]:
     return lambda done, total: display.update(stage, f"{stage}: {done:,} of {total:,} images", done, total)
 
 

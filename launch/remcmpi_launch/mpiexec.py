@@ -120,7 +120,7 @@ def _belongs(mpiexec: Path, vendor: str) -> bool:
         version = subprocess.run(
             [mpiexec, "--version"], capture_output=True, text=True, timeout=20, start_new_session=True
         ).stdout
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return False
     return bool(version) and (OPEN_MPI in version or "OpenRTE" in version) == (vendor == OPEN_MPI)
 

@@ -26,7 +26,7 @@ class Classifier:
         self.design, self._round = design, estimator.rounds[0]
 
     @classmethod
-    def load(cls, folder: Path, design: Design, network: dict[str, int]) -> "Classifier":
+    def load(cls, folder: Path, design: Design, network: dict[str, int]) -> Classifier:
         return cls(design, sbi.load(folder, new_embedding(design.disc, network), str(best_device(world().rank))))
 
     def __call__(self, features: Floats) -> Verdicts:

@@ -36,7 +36,7 @@ class Design:
     disc: Disc
 
     @classmethod
-    def suited_to(cls, conformers: Floats, pixels: int, pixel_size: float, ranges: Ranges) -> "Design":
+    def suited_to(cls, conformers: Floats, pixels: int, pixel_size: float, ranges: Ranges) -> Design:
         radius = max(needed_radius(conformers, ranges), 5 * pixel_size)
         if 2 * radius > pixels * pixel_size:
             raise InputError(
@@ -51,7 +51,7 @@ class Design:
         return {"pixels": self.pixels, "pixel_size": self.pixel_size, "ranges": asdict(self.ranges)} | asdict(self.disc)
 
     @classmethod
-    def from_settings(cls, conformers: Floats, settings: dict[str, Any]) -> "Design":
+    def from_settings(cls, conformers: Floats, settings: dict[str, Any]) -> Design:
         disc = Disc(settings["radius"], settings["resolution"], tuple(settings["defocus"]))
         return cls(conformers, settings["pixels"], settings["pixel_size"], Ranges(**settings["ranges"]), disc)
 

@@ -50,7 +50,7 @@ class Scene(NamedTuple):
     snr: Values  # (n,): the variance of the signal over that of the noise
     optics: Optics
 
-    def take(self, rows: slice | NDArray[np.integer]) -> "Scene":
+    def take(self, rows: slice | NDArray[np.integer]) -> Scene:
         return Scene._make([*(field[rows] for field in self[:5]), self.optics.take(rows)])
 
 
@@ -74,7 +74,7 @@ class Ranges:
             given, label = getattr(self, name), name.replace("_", " ")
             try:
                 low, high = map(float, given)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise InputError(f"{label} needs a low and a high value, not {given!r}") from None
             if not all(math.isfinite(value) and allowed(value) for value in (low, high)):
                 raise InputError(f"{label} must be finite and {wording}, not {low:g} to {high:g}")

@@ -25,7 +25,7 @@ class Optics(NamedTuple):
     phase_shift: Values  # degrees
     b_factor: Values  # square angstroms, for an envelope of exp(-B s^2 / 4)
 
-    def take(self, rows: slice | NDArray[np.integer]) -> "Optics":
+    def take(self, rows: slice | NDArray[np.integer]) -> Optics:
         return Optics(*(field[rows] for field in self))
 
 

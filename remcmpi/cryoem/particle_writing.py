@@ -23,7 +23,7 @@ _PREFIX = "remcmpi"
 _RESULTS = ("mean", "low", "high")  # the columns by which a file of results is known
 
 
-def check_results_path(path: Path, particles: "Particles") -> None:
+def check_results_path(path: Path, particles: Particles) -> None:
     """Refuse, before any work, a place where results cannot go or would destroy something else."""
     _suffix(path)
     try:
@@ -41,7 +41,7 @@ def check_results_path(path: Path, particles: "Particles") -> None:
         raise InputError(f"cannot be written: {error.strerror}", path) from None
 
 
-def write_results(path: Path, particles: "Particles", columns: Mapping[str, NDArray[Any]]) -> None:
+def write_results(path: Path, particles: Particles, columns: Mapping[str, NDArray[Any]]) -> None:
     """Write columns of shape (n,) as .csv or .star. In a STAR file `mean` is remcmpiMean, and `p_0` remcmpiP0."""
     if any(column.shape != (particles.count,) for column in columns.values()):
         raise ValueError(f"every column must have the shape ({particles.count},)")

@@ -97,7 +97,7 @@ class Lens:
         noise *= self._outside / np.where(spread > 0, spread, 1)
         if (noise**2).sum((1, 2)).mean() < 0.05 * self._outside.sum():
             return None
-        power = (np.abs(self._cropped(noise)) ** 2).mean(axis=0)
+        power = (np.abs(self._cropped(noise.astype(np.float32, copy=False))) ** 2).mean(axis=0)
         rings = np.unique((_RINGS * self._frequency / self._frequency.max() - 1e-9).astype(int), return_inverse=True)[1]
         middles, means = (np.bincount(rings, each) / np.bincount(rings) for each in (self._frequency, power))
         logs = np.log(np.maximum(means / means.max(), 1e-4))

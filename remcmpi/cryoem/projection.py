@@ -36,7 +36,7 @@ class _Work(NamedTuple):
     down: Floats  # (8, chunk), flat
 
     @classmethod
-    def for_box(cls, pixels: int) -> "_Work":
+    def for_box(cls, pixels: int) -> _Work:
         side = padded(pixels, _WINDOW) + 2 * _MARGIN
         strips, across, down = (
             aligned(np.zeros(shape, np.float32))

@@ -14,7 +14,7 @@ class Verdicts(NamedTuple):
     oddness: Values  # (n,) the log likelihood ratio of a decoy to that
     embedding: np.ndarray  # (n, width)
 
-    def take(self, rows: slice | np.ndarray) -> "Verdicts":
+    def take(self, rows: slice | np.ndarray) -> Verdicts:
         return Verdicts._make(field[rows] for field in self)
 
     @property

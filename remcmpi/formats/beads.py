@@ -108,7 +108,7 @@ def open_array(path: Path) -> Frames:
         stored = np.lib.format.open_memmap(path, "r")
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}", path) from None
-    except (ValueError, TokenError):
+    except ValueError, TokenError:
         raise InputError("is truncated, or is not a NumPy array of numbers", path) from None
     if stored.ndim not in (2, 3) or 3 not in stored.shape[-2:] or stored.dtype.kind not in "iuf":
         cause = f"must hold numbers of shape (models, beads, 3) or (models, 3, beads), not {stored.dtype}"

@@ -66,7 +66,7 @@ def _load(path: Path) -> NDArray[Any]:
         records = np.lib.format.open_memmap(path, "r", max_header_size=_LONGEST_HEADER)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}", path) from None
-    except (ValueError, TokenError):
+    except ValueError, TokenError:
         raise InputError("is truncated, or is not a cryoSPARC table in NumPy's format", path) from None
     for field in ("blob/path", "blob/idx"):
         if field not in (records.dtype.names or ()):

@@ -74,7 +74,7 @@ class Contents(NamedTuple):
     stereo: tuple[Site, ...] = ()  # atoms that are declared to be assigned stereospecifically
     format: str = ""
 
-    def with_sites(self, change: Callable[[Site], Site], *kinds: Kind) -> "Contents":
+    def with_sites(self, change: Callable[[Site], Site], *kinds: Kind) -> Contents:
         """With every site changed, in the lists of these kinds."""
 
         def changed(restraint: Restraint) -> Restraint:

@@ -88,7 +88,7 @@ def checked_trace(values: ArrayLike, name: str, path: Path | None = None) -> np.
     """
     try:
         array = np.asarray(values)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} is not an array of numbers", path) from None
     if array.dtype.kind not in "iuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name}", path)

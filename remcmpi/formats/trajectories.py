@@ -56,7 +56,7 @@ def _through_mdtraj(path: Path) -> Iterator[None]:
         path.open("rb").close()  # for the system's own words on a missing file
         with _without_output():
             yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # Each of mdtraj's readers has exceptions of its own.
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or "it is damaged"

@@ -127,7 +127,7 @@ def _unzipped(content: bytes, url: str) -> str:
     try:
         with gzip.open(io.BytesIO(content), "rt", encoding="utf-8-sig", errors="replace") as file:
             text = file.read(MAX_CHARACTERS + 1)
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         text = ""
     if not text:
         raise InputError("is cut short, or is not a gzip file; try again", url)

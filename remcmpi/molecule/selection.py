@@ -30,17 +30,17 @@ class Range:
 
 @dataclass(frozen=True, slots=True)
 class And:
-    terms: tuple["Selection", ...]
+    terms: tuple[Selection, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Or:
-    terms: tuple["Selection", ...]
+    terms: tuple[Selection, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Not:
-    term: "Selection"
+    term: Selection
 
 
 Selection = Match | Range | And | Or | Not | Site

@@ -85,7 +85,7 @@ class Molecule:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        residues = tuple(map(Residue, *(arrays[f"residue_{name}"].tolist() for name in Residue._fields)))
+        residues = tuple(map(Residue, *(arrays[f"residue_{name}"].tolist() for name in Residue._fields), strict=True))
         return cls(residues, *(arrays[f.name] for f in fields(cls)[1:]))
 
     def torsion_labels(self) -> list[str]:

@@ -152,7 +152,7 @@ class Result:
         keys = "name", "mean", "sd", "low", "high", "rhat", "ess"
         return [_without_nan(dict(zip(keys, row, strict=True))) for row in rows]
 
-    def to_xarray(self) -> "xarray.Dataset":
+    def to_xarray(self) -> xarray.Dataset:
         """The posterior: a variable for each parameter, and `weight`, over `chain` and `draw`."""
         import xarray
 
@@ -164,7 +164,7 @@ class Result:
             variables[name] = values.rename(parameter=f"{name}_dim") if isinstance(columns, slice) else values
         return xarray.Dataset(variables, {"chain": range(self.status.ladders), "draw": range(self.sweeps)})
 
-    def to_datatree(self, step: int = 1) -> "xarray.DataTree":
+    def to_datatree(self, step: int = 1) -> xarray.DataTree:
         """Every `step`-th draw in memory, in ArviZ's groups `posterior` and `sample_stats`."""
         import xarray
 
@@ -172,13 +172,6 @@ class Result:
         lp = ("chain", "draw"), self.read("log_density", step=step)[:, :, 0].T
         stats = xarray.Dataset({"lp": lp}, {name: posterior[name] for name in ("chain", "draw")})
         return xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
-
-    def to_arviz(self) -> Any:
-        """An InferenceData for ArviZ 0.x, or a DataTree for ArviZ 1."""
-        import arviz
-
-        tree = self.to_datatree()
-        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
     @property
     def step(self) -> int:

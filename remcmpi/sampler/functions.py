@@ -57,7 +57,7 @@ class UserFunction:
         try:
             with np.errstate(all="ignore"):
                 self._misfit(self._failure[1:].copy(), self.bounds, self.args)
-        except (ArithmeticError, np.linalg.LinAlgError):
+        except ArithmeticError, np.linalg.LinAlgError:
             return
         raise RuntimeError(f"{self.name} failed at {self._failure[1:]}, though not when called there again")
 

@@ -115,7 +115,7 @@ class Ladders:
             parts = np.split(arrays[name], self.shares[1:-1]) if self.ranks.root else None
             getattr(self.replicas.rungs, name)[...] = self.ranks.deal(parts)
 
-    def resized(self, betas: Doubles) -> "Ladders":
+    def resized(self, betas: Doubles) -> Ladders:
         """With other rungs. Each takes the state and tuning of the old rung of its ladder that is nearest."""
         arrays = self.snapshot(("position", "pace", *METRIC_FIELDS))
         nearest = np.abs(np.log(betas + 1e-300)[:, None] - np.log(self.betas + 1e-300)).argmin(1)

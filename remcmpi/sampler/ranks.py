@@ -5,15 +5,13 @@ import sys
 import traceback
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from remcmpi.errors import InputError
 from remcmpi.sampler.launcher import check_launcher, launched, usable_cores
-
-T = TypeVar("T")
 
 
 class Ranks:
@@ -50,20 +48,20 @@ class Ranks:
         """Trade an array in place with one other rank."""
         self.comm.Sendrecv_replace(values, partner, source=partner)
 
-    def collect(self, value: T) -> list[T]:
+    def collect[T](self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list elsewhere."""
         return (self.comm.gather(value) or []) if self.comm else [value]
 
-    def deal(self, values: list[T] | None) -> T:
+    def deal[T](self, values: list[T] | None) -> T:
         """Rank r gets rank 0's values[r]."""
         return self.comm.scatter(values) if self.comm else values[0]  # type: ignore[index]
 
-    def on_root(self, function: Callable[[], T]) -> T:
+    def on_root[T](self, function: Callable[[], T]) -> T:
         """Call a function on rank 0 alone. Every rank gets its result, or raises its InputError."""
         result = self.agree(lambda: function() if self.root else None)
         return self.comm.bcast(result) if self.comm else result  # type: ignore[return-value]
 
-    def agree(self, function: Callable[[], T]) -> T:
+    def agree[T](self, function: Callable[[], T]) -> T:
         """Call a function on every rank. If any raises InputError, all do, so that none is left waiting."""
         if not self.comm:
             return function()
@@ -99,7 +97,7 @@ def mpi_library() -> tuple[str, str] | None:
     mpi4py.rc.initialize, mpi4py.rc.finalize = False, True
     try:
         from mpi4py import MPI
-    except (ImportError, RuntimeError):
+    except ImportError, RuntimeError:
         return None
     return MPI.get_vendor()[0], MPI.__file__
 

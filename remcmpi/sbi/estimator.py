@@ -155,7 +155,7 @@ class Estimator:
         prior: Prior,
         embedding: nn.Module | None,
         device: torch.device | str,
-    ) -> "Estimator":
+    ) -> Estimator:
         rounds = []
         for k, coverage in enumerate(record["coverage"]):
             prior = prior.truncated(Box(*(arrays[f"{k}/{name}"] for name in Box._fields))) if k else prior

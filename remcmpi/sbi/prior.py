@@ -30,7 +30,7 @@ class Box(NamedTuple):
     high: Values
 
     @classmethod
-    def around(cls, free: Values) -> "Box":
+    def around(cls, free: Values) -> Box:
         """Along the principal axes of (n, P) posterior draws, with room to spare."""
         axes = np.linalg.eigh(np.atleast_2d(np.cov(free.T)))[1]
         along = free @ axes
@@ -81,11 +81,11 @@ class Prior:
         return {name: [each.dist.name, list(each.args), each.kwds] for name, each in self.parameters.items()}
 
     @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> "Prior":
+    def from_settings(cls, settings: Mapping[str, Any]) -> Prior:
         kinds = {name: kind for name, kind in vars(stats).items() if isinstance(kind, stats.rv_continuous)}
         return cls({name: kinds[kind](*args, **keywords) for name, (kind, args, keywords) in settings.items()})
 
-    def truncated(self, box: Box) -> "Prior":
+    def truncated(self, box: Box) -> Prior:
         """This prior within a box of its free coordinates."""
         return Prior(self.parameters, self._draw, [*self.boxes, box])
 

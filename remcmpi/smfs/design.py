@@ -34,7 +34,7 @@ class Frame(NamedTuple):
     half_range: float
 
     @classmethod
-    def of(cls, traces: Sequence[Values]) -> "Frame":
+    def of(cls, traces: Sequence[Values]) -> Frame:
         """All but the tails of the noise. Means over a few frames find a state that is too rare for the quantiles."""
         visits = np.concatenate([trace[: len(trace) // _VISIT * _VISIT].reshape(-1, _VISIT) for trace in traces])
         means, margin = visits.mean(axis=1), 0.7 * np.median(visits.std(axis=1))
@@ -57,7 +57,7 @@ class Design:
     probe_diffusion: Sequence[float]
 
     @classmethod
-    def suited_to(cls, measured: Tally, lengths: Sequence[int], knots: int) -> "Design":
+    def suited_to(cls, measured: Tally, lengths: Sequence[int], knots: int) -> Design:
         """The priors are wide about a first guess, which takes the probe to relax about a molecule at rest."""
         msd = dict(zip(LAGS.tolist(), measured.displacements[0].tolist(), strict=True))
         lag = next((n for n in msd if n <= 1024 and n % 3 and msd[2 * n] < 1.85 * msd[n]), 1024)

@@ -27,7 +27,7 @@ class Models(NamedTuple):
     def spacing(self) -> float:
         return float(self.knots[1] - self.knots[0])
 
-    def take(self, rows: slice | NDArray[np.integer]) -> "Models":
+    def take(self, rows: slice | NDArray[np.integer]) -> Models:
         return Models(self.knots, *(field[rows] for field in self[1:]))
 
     def spline(self) -> CubicSpline:
@@ -43,7 +43,7 @@ class Models(NamedTuple):
         reach = 4 * self.spacing
         return np.linspace(self.knots[0] - reach, self.knots[-1] + reach, (len(self.knots) + 7) * per_knot + 1)
 
-    def rescaled(self, origin: float, length: float, time: float) -> "Models":
+    def rescaled(self, origin: float, length: float, time: float) -> Models:
         """The same models, where 0 becomes `origin`, a unit of length `length` and a unit of time `time`."""
         diffusions = (each * length**2 / time for each in (self.molecule_diffusion, self.probe_diffusion))
         return Models(origin + length * self.knots, self.heights, self.stiffness / length**2, *diffusions)

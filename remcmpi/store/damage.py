@@ -17,7 +17,7 @@ def reading(path: Path) -> Iterator[None]:
     """Report a failure to read or decode `path` as an `InputError` that names it."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except FileNotFoundError as error:
         raise missing(path) from error

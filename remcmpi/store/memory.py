@@ -46,7 +46,7 @@ class MemoryRun:
             self._blocks[name] = [np.concatenate(self._blocks[name])]
         return self._blocks[name][0][start:stop:step]
 
-    def to_xarray(self) -> "xarray.Dataset":
+    def to_xarray(self) -> xarray.Dataset:
         import xarray
 
         columns, labels = self.layout or ({}, {})

@@ -52,7 +52,7 @@ class RunReader:
         """The state and the frozen arrays together, or None before the first commit."""
         return self._snapshot.arrays()
 
-    def to_xarray(self) -> "xarray.Dataset":
+    def to_xarray(self) -> xarray.Dataset:
         """The committed rows, read from disk only as they are used."""
         from remcmpi.store.dataset import lazy_dataset
 

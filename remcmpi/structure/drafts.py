@@ -61,7 +61,7 @@ class Row(NamedTuple):
         width = self.upper - self.lower
         return self.lower, width if width >= 0 else width % 360
 
-    def as_measured(self) -> "Row":
+    def as_measured(self) -> Row:
         """With its value, or else the middle of its limits, as both limits."""
         value = ((self.lower or 0.0) + (self.upper or 0.0)) / 2 if self.value is None else self.value
         return self._replace(value=value, lower=value, upper=value)

@@ -26,7 +26,7 @@ def test_the_result_converts_to_xarray_and_arviz(tmp_path):
     assert posterior["slope"].dims == ("chain", "draw")
     assert np.array_equal(posterior["slope"], result["slope"])
     assert np.array_equal(posterior["weight"].sel(dataset="coarse"), result.weight("coarse"))
-    assert list(arviz.summary(result.to_arviz()).index) == ["weight[fine]", "weight[coarse]", "offset", "slope"]
+    assert list(arviz.summary(result.to_datatree()).index) == ["weight[fine]", "weight[coarse]", "offset", "slope"]
     stored = xarray.open_zarr(tmp_path / "samples.zarr")
     assert np.array_equal(stored["position"].sel(parameter="slope").T, result["slope"])
     assert stored["hot_position"].shape == (40, 4, 1, 2)
