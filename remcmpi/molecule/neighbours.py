@@ -3,6 +3,8 @@
 Sixteen consecutive atoms make a block. Boxes around the blocks prune pairs of blocks, then atoms against
 blocks; the tiles that remain, one atom against one block, are tested exactly. No list outlives a call,
 so the result and its order depend on the coordinates alone.
+
+Testing and listing are separate loops: a store whose place depends on a test would hold up the next test's loads.
 """
 
 from collections import defaultdict
@@ -19,6 +21,7 @@ from remcmpi.compiled.vectors import (
     aligned,
     append_lanes,
     below,
+    fill16,
     fma,
     highest,
     load16,
@@ -29,7 +32,7 @@ from remcmpi.compiled.vectors import (
     repeat_index,
     store,
 )
-from remcmpi.molecule.pairs import Pairs, columns
+from remcmpi.molecule.pairs import Pairs, columns, four_points
 
 # Ten times what a folded protein needs. Only a collapsed chain of enormous energy has more.
 _TILES_PER_ATOM = 64
@@ -46,12 +49,13 @@ class Search(NamedTuple):
     boxes: Singles  # scratch (6 * padded blocks,) the low x, y, z, then the high
     searched: Indices  # (blocks * padded blocks / 16,) bits of the later blocks that share no exclusion
     near: Indices  # scratch (padded blocks + 16,)
+    near_lanes: Indices  # scratch: bits of the atoms that reach each of those blocks
     fixed_tiles: int
     tile_atom: Indices
     tile_block: Indices  # the block's first atom
     tile_lanes: Indices  # bits of the pairs that count
     hit_tile: Indices  # scratch
-    hit_lanes: Indices  # scratch
+    hit_lanes: Singles  # scratch: each tile's bits, as a number
 
 
 def build_search(radii: NDArray[np.float64], size: int, excluded: Iterable[tuple[int, int]]) -> Search:
@@ -81,12 +85,13 @@ def build_search(radii: NDArray[np.float64], size: int, excluded: Iterable[tuple
         boxes=aligned(np.zeros(6 * padded(blocks))),
         searched=np.packbits(searched, bitorder="little").view("<u2").astype(np.uint32),
         near=np.zeros(padded(blocks) + LANES, np.uint32),
+        near_lanes=np.zeros(padded(blocks), np.uint32),
         fixed_tiles=len(tiles),
         tile_atom=table[0],
         tile_block=table[1],
         tile_lanes=table[2],
         hit_tile=np.zeros(table.shape[1], np.uint32),
-        hit_lanes=np.zeros(table.shape[1], np.uint32),
+        hit_lanes=np.zeros(table.shape[1], np.float32),
     )
 
 
@@ -105,8 +110,13 @@ def find_overlaps(search: Search, positions: Singles, pairs: Pairs, count: int) 
             return -1
         tile = search.hit_tile[hit]
         repeat_index(pairs.first, count, search.tile_atom[tile])
-        count = append_lanes(pairs.second, count, search.hit_lanes[hit], search.tile_block[tile])
+        count = append_lanes(pairs.second, count, np.int64(search.hit_lanes[tile]), search.tile_block[tile])
     return count
+
+
+@helper
+def _every_fourth_point(positions: Singles, atom: int) -> Any:
+    return four_points(positions, (4 * atom, 4 * atom + 16, 4 * atom + 32, 4 * atom + 48))
 
 
 @helper
@@ -114,8 +124,8 @@ def _measure_blocks(search: Search, positions: Singles) -> None:
     stride = len(search.boxes) // 6
     for block in range(len(search.x) // LANES):
         at = LANES * block
-        a, b = load16(positions, 4 * at), load16(positions, 4 * at + 16)
-        x, y, z = columns(a, b, load16(positions, 4 * at + 32), load16(positions, 4 * at + 48))
+        a, b = _every_fourth_point(positions, at), _every_fourth_point(positions, at + 1)
+        x, y, z = columns(a, b, _every_fourth_point(positions, at + 2), _every_fourth_point(positions, at + 3))
         store(search.x, at, x)
         store(search.y, at, y)
         store(search.z, at, z)
@@ -163,21 +173,26 @@ def _find_tiles(search: Search) -> int:
         for k in range(near):
             block = np.int64(search.near[k])
             dx, dy, dz = (_outside(search, 0, block, x), _outside(search, 1, block, y), _outside(search, 2, block, z))
+            search.near_lanes[k] = below(fma(dx, dx, fma(dy, dy, dz * dz)), radii * radii)
+        for k in range(near):
+            block, lanes = search.near[k], np.int64(search.near_lanes[k])
             repeat_index(search.tile_block, count, LANES * block)
-            count = append_lanes(search.tile_atom, count, below(fma(dx, dx, fma(dy, dy, dz * dz)), radii * radii), at)
+            count = append_lanes(search.tile_atom, count, lanes, at)
     return count
 
 
 @helper
 def _test_tiles(search: Search, tiles: int) -> int:
-    hits = np.uint64(0)
-    for tile in range(tiles):
+    for tile in range(np.uint64(tiles)):
         atom, at = search.tile_atom[tile], search.tile_block[tile]
         dx = load16(search.x, at) - search.x[atom]
         dy = load16(search.y, at) - search.y[atom]
         dz = load16(search.z, at) - search.z[atom]
         contact = load16(search.radii, at) + search.radii[atom]
         lanes = below(fma(dx, dx, fma(dy, dy, dz * dz)), contact * contact) & search.tile_lanes[tile]
-        search.hit_tile[hits], search.hit_lanes[hits] = tile, lanes
-        hits += np.uint64(lanes != 0)
-    return int(np.int64(hits))
+        search.hit_lanes[tile] = np.int32(lanes)
+    store(search.hit_lanes, tiles, fill16(0.0))
+    hits = 0
+    for tile in range(0, tiles, LANES):
+        hits = append_lanes(search.hit_tile, hits, below(0.0, load16(search.hit_lanes, tile)), tile)
+    return hits

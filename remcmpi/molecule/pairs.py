@@ -22,76 +22,86 @@ def as_pairs(atoms: NDArray[np.intp]) -> Pairs:
     return Pairs(*np.ascontiguousarray(4 * atoms.T, np.uint32))
 
 
+# Vector j holds the points j, j + 4, j + 8 and j + 12. Then no shuffle leaves its four lanes, which is costly.
+_FOURS = range(0, 16, 4)
+
+
+def _within_fours(*order: int) -> Any:
+    """In each four lanes, picks from the first vector's by 0 to 3, and from the second's by 4 to 7."""
+    return shuffler([first + k % 4 + 16 * (k // 4) for first in _FOURS for k in order])
+
+
 _join8, _join16 = shuffler(range(8)), shuffler(range(16))
-_xy = shuffler([*range(0, 32, 4), *range(1, 32, 4)])
-_zw = shuffler([*range(2, 32, 4), *range(3, 32, 4)])
-_fronts, _backs = shuffler([*range(8), *range(16, 24)]), shuffler([*range(8, 16), *range(24, 32)])
-_quarter0, _quarter1, _quarter2, _quarter3 = (shuffler(range(k, k + 4)) for k in range(0, 16, 4))
-_spread0, _spread1, _spread2, _spread3 = (shuffler([k + i // 4 for i in range(16)]) for k in range(0, 16, 4))
+_low, _high = _within_fours(0, 4, 1, 5), _within_fours(2, 6, 3, 7)
+_fronts, _backs = _within_fours(0, 1, 4, 5), _within_fours(2, 3, 6, 7)
+_spread0, _spread1, _spread2, _spread3 = (_within_fours(k, k, k, k) for k in range(4))
+_quarter0, _quarter1, _quarter2, _quarter3 = (shuffler(range(k, k + 4)) for k in _FOURS)
 
 
 @helper
 def columns(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any]:
     """x, y and z of the sixteen points that four vectors hold."""
-    xy_ab, xy_cd = _xy(a, b), _xy(c, d)
-    return _fronts(xy_ab, xy_cd), _backs(xy_ab, xy_cd), _fronts(_zw(a, b), _zw(c, d))
+    xy_ab, xy_cd = _low(a, b), _low(c, d)
+    return _fronts(xy_ab, xy_cd), _backs(xy_ab, xy_cd), _fronts(_high(a, b), _high(c, d))
 
 
 @helper
-def _separation(positions: Singles, pairs: Pairs, k: int) -> Any:
-    return load4(positions, pairs.first[np.uint64(k)]) - load4(positions, pairs.second[np.uint64(k)])
+def four_points(positions: Singles, starts: Any) -> Any:
+    front = _join8(load4(positions, starts[0]), load4(positions, starts[1]))
+    return _join16(front, _join8(load4(positions, starts[2]), load4(positions, starts[3])))
+
+
+@helper
+def _every_fourth(indices: Indices, k: int) -> Any:
+    return indices[np.uint64(k)], indices[np.uint64(k + 4)], indices[np.uint64(k + 8)], indices[np.uint64(k + 12)]
 
 
 @helper
 def _four_separations(positions: Singles, pairs: Pairs, k: int) -> Any:
-    front = _join8(_separation(positions, pairs, k), _separation(positions, pairs, k + 1))
-    return _join16(front, _join8(_separation(positions, pairs, k + 2), _separation(positions, pairs, k + 3)))
+    first = four_points(positions, _every_fourth(pairs.first, k))
+    return first - four_points(positions, _every_fourth(pairs.second, k))
 
 
 @helper
 def separate(positions: Singles, pairs: Pairs, k: int) -> tuple[Any, Any]:
     """For pairs k to k + 15: the squared distances, and the separations for `push`."""
-    a, b = _four_separations(positions, pairs, k), _four_separations(positions, pairs, k + 4)
-    c, d = _four_separations(positions, pairs, k + 8), _four_separations(positions, pairs, k + 12)
+    a, b = _four_separations(positions, pairs, k), _four_separations(positions, pairs, k + 1)
+    c, d = _four_separations(positions, pairs, k + 2), _four_separations(positions, pairs, k + 3)
     x, y, z = columns(a, b, c, d)
     return fma(x, x, fma(y, y, z * z)), (a, b, c, d)
 
 
 @helper
-def _push_one(gradient: Singles, pairs: Pairs, k: int, amount: Any) -> None:
-    first, second = pairs.first[np.uint64(k)], pairs.second[np.uint64(k)]
+def _push_one(gradient: Singles, first: int, second: int, amount: Any) -> None:
     store(gradient, first, load4(gradient, first) + amount)
     store(gradient, second, load4(gradient, second) - amount)
 
 
 @helper
 def _push_four(gradient: Singles, pairs: Pairs, k: int, amounts: Any) -> None:
-    _push_one(gradient, pairs, k, _quarter0(amounts, amounts))
-    _push_one(gradient, pairs, k + 1, _quarter1(amounts, amounts))
-    _push_one(gradient, pairs, k + 2, _quarter2(amounts, amounts))
-    _push_one(gradient, pairs, k + 3, _quarter3(amounts, amounts))
+    """The indices are read first, since a load may have to wait for the addresses of all earlier stores."""
+    first, second = _every_fourth(pairs.first, k), _every_fourth(pairs.second, k)
+    _push_one(gradient, first[0], second[0], _quarter0(amounts, amounts))
+    _push_one(gradient, first[1], second[1], _quarter1(amounts, amounts))
+    _push_one(gradient, first[2], second[2], _quarter2(amounts, amounts))
+    _push_one(gradient, first[3], second[3], _quarter3(amounts, amounts))
 
 
 @helper
 def push(gradient: Singles, pairs: Pairs, k: int, separations: Any, slopes: Any) -> None:
     """Add the gradient of pairs k to k + 15, whose `slopes` are (dE/dr) / r."""
     _push_four(gradient, pairs, k, separations[0] * _spread0(slopes, slopes))
-    _push_four(gradient, pairs, k + 4, separations[1] * _spread1(slopes, slopes))
-    _push_four(gradient, pairs, k + 8, separations[2] * _spread2(slopes, slopes))
-    _push_four(gradient, pairs, k + 12, separations[3] * _spread3(slopes, slopes))
-
-
-_interleave = shuffler([k // 2 + 16 * (k % 2) for k in range(32)])
-_points0, _points1, _points2, _points3 = (
-    shuffler([2 * (k + i // 4) + i % 2 + 32 * (i % 4 // 2) for i in range(16)]) for k in range(0, 16, 4)
-)
+    _push_four(gradient, pairs, k + 1, separations[1] * _spread1(slopes, slopes))
+    _push_four(gradient, pairs, k + 2, separations[2] * _spread2(slopes, slopes))
+    _push_four(gradient, pairs, k + 3, separations[3] * _spread3(slopes, slopes))
 
 
 @helper
 def push_vectors(gradient: Singles, pairs: Pairs, k: int, amounts: Any) -> None:
     """Add the gradient of pairs k to k + 15, whose `amounts` are dE by the x, y and z of their separations."""
-    xy, z0 = _interleave(amounts[0], amounts[1]), _interleave(amounts[2], fill16(0.0))
-    _push_four(gradient, pairs, k, _points0(xy, z0))
-    _push_four(gradient, pairs, k + 4, _points1(xy, z0))
-    _push_four(gradient, pairs, k + 8, _points2(xy, z0))
-    _push_four(gradient, pairs, k + 12, _points3(xy, z0))
+    x, y, z = amounts
+    zero = fill16(0.0)
+    _push_four(gradient, pairs, k, _fronts(_low(x, y), _low(z, zero)))
+    _push_four(gradient, pairs, k + 1, _backs(_low(x, y), _low(z, zero)))
+    _push_four(gradient, pairs, k + 2, _fronts(_high(x, y), _high(z, zero)))
+    _push_four(gradient, pairs, k + 3, _backs(_high(x, y), _high(z, zero)))
