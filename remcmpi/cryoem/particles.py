@@ -30,13 +30,12 @@ class Particles:
     phase_flipped : whether the images have been multiplied by the sign of their CTF.
     origins : (n, 2) x and y in angstrom of each particle's centre from the centre of its box, by the table's alignment.
     groups : (n,) the optics or exposure groups, numbered from 0 in the order of the table's own numbers.
-    signs : (n,) -1 where cryoSPARC says that protein is dark, else 1. An import's default is often left wrong.
     """
 
     def __init__(self, path: Path, table: ParticleTable, pixel_size: float | None, stacks: Path | None) -> None:
         self.path, self._table, self._folder = path, table, stacks
         self.names, self.count, self.boxes = table.names, len(table.names), table.boxes
-        self.phase_flipped, self.signs = table.phase_flipped, table.signs
+        self.phase_flipped = table.phase_flipped
         self.groups = np.unique(table.groups, return_inverse=True)[1]
         self.optics = self._checked(Optics(**table.ctf)) if table.ctf else None
         self.pixel_sizes = self._own_pixel_sizes() if pixel_size is None else np.full(self.count, float(pixel_size))
@@ -115,5 +114,4 @@ def _list_stack(path: Path) -> ParticleTable:
         origins=np.zeros((stack.images, 2)),
         origins_in_pixels=False,
         groups=zeros,
-        signs=np.ones(stack.images),
     )

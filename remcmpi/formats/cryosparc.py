@@ -57,7 +57,6 @@ def read_cryosparc(path: Path) -> ParticleTable:
         origins=0 - get(f"{alignment}/shift", pair=True) * (aligned[:, None] if aligned.any() else 1),
         origins_in_pixels=not aligned.any(),
         groups=get("ctf/exp_group_id").astype(np.int64),
-        signs=np.where(get("blob/sign", -1) > 0, -1.0, 1.0),  # cryoSPARC's -1 is bright protein
     )
 
 

@@ -25,7 +25,6 @@ class ParticleTable(NamedTuple):
     origins: Values  # (n, 2) x and y of the particle's centre, from the centre of the box
     origins_in_pixels: bool  # else in angstrom
     groups: Integers  # the table's own numbers
-    signs: Values  # -1 where the table says that protein is dark
     phase_flipped: bool = False
 
 

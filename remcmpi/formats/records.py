@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import islice
@@ -16,6 +17,7 @@ MAX_CHARACTERS = 100_000_000
 _PIECE = 2**20  # characters; a read sets aside as much memory as it asks for
 
 Kind = Literal["distance", "volume", "dihedral", "jcoupling", "rdc", "fret"]
+Skipped = Counter[tuple[str, str]]  # how many were left out, by what and why
 
 
 class Restraint(NamedTuple):

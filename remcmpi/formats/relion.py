@@ -94,7 +94,6 @@ def read_relion(path: Path) -> ParticleTable:
         origins=0 - np.stack([columns.get(f"rlnOrigin{axis}{unit}") for axis in "XY"], 1),
         origins_in_pixels=not unit,
         groups=columns.get(GROUP, 1).astype(np.int64),
-        signs=np.ones(len(names)),
         phase_flipped=bool(flipped.all()),
     )
 

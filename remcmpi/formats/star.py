@@ -53,6 +53,14 @@ class Row(NamedTuple):
     def error(self, cause: str) -> InputError:
         return InputError(cause, self.path, self.line)
 
+    def fields(self, suffix: str = "") -> dict[str, str]:
+        """The values by tag, with `suffix` added to each tag."""
+        return {tag + suffix: self.values[column] for tag, column in self.columns.items()}
+
+    def with_fields(self, fields: Mapping[str, str]) -> Row:
+        """Other values, on the same line."""
+        return Row(self.path, self.line, {tag: column for column, tag in enumerate(fields)}, list(fields.values()))
+
 
 class Frame(NamedTuple):
     """A save frame. Categories are in lower case, without the leading underscore."""

@@ -156,14 +156,14 @@ def test_bad_tables(tmp_path, old, new, message):
         read_particles(written(tmp_path / "a.star", TABLE.replace(old, new))).open()
 
 
-def test_cryosparc_shifts_signs_and_paths(tmp_path):
-    fields = [("blob/path", "S20"), ("blob/idx", "u4"), ("blob/psize_A", "f4"), ("blob/sign", "f4")]
+def test_cryosparc_shifts_and_paths(tmp_path):
+    fields = [("blob/path", "S20"), ("blob/idx", "u4"), ("blob/psize_A", "f4")]
     fields += [("alignments2D/shift", "f4", 2), ("alignments3D/shift", "f4", 2), ("alignments3D/psize_A", "f4")]
     with (path := tmp_path / "a.cs").open("wb") as file:
-        np.save(file, np.array([(b">J1/a.mrc", 1, 2, 1, (9, 9), (1, -2), 4)], fields))
+        np.save(file, np.array([(b">J1/a.mrc", 1, 2, (9, 9), (1, -2), 4)], fields))
     particles = read_particles(path, stacks=stack(tmp_path / "elsewhere" / "a.mrc").parent)
     assert (particles.names, particles.optics) == (["000002@J1/a.mrc"], None)
-    assert (particles.origins.tolist(), particles.signs.tolist()) == ([[-4, 8]], [-1])
+    assert particles.origins.tolist() == [[-4, 8]]
     assert (images_of(particles) == IMAGES[1]).all()
     path.write_bytes(path.read_bytes()[:-3])
     with pytest.raises(InputError, match="truncated"):

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from remcmpi.errors import InputError
-from remcmpi.formats.nef import atoms_of, holds_nef, read_nef
+from remcmpi.formats.alignment_media import atoms_of
+from remcmpi.formats.nef import holds_nef, read_nef
 from remcmpi.formats.nmrstar import holds_nmrstar, read_nmrstar
 from remcmpi.formats.records import Text, read_text
 from remcmpi.molecule.sequence import Residue, Site
