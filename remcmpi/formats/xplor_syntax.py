@@ -1,6 +1,7 @@
 """One XPLOR `assign` statement, parsed by xplor.lark into selection trees and numbers."""
 
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from remcmpi.molecule.selection import And, Match, Not, Or, Range, Selection
 MAX_NESTING = 50
 
 _SAME_LINE = re.compile(r"#|(?:end|clas|class|set)\b", re.IGNORECASE)
+_GROUP = re.compile(r"\((?:[^()]++|\([^()]*+\))*+\)")  # with at most one more level of brackets
 
 
 class Statement(NamedTuple):
@@ -29,6 +31,34 @@ class Broken(Exception):
 
 def parse_statement(source: str) -> Statement:
     """Parse from `assign` to the end of the statement. What follows is its `prose`."""
+    return _common_statement(source) or _any_statement(source)
+
+
+def _common_statement(source: str) -> Statement | None:
+    """One with no alternatives and no prose, at a fifth of the parser's cost. Errors are left for that to explain."""
+    if not (match := _common_form().fullmatch(source)):
+        return None
+    try:
+        selections = tuple(parse_selection(group[1:-1]) for group in _GROUP.findall(match["groups"]))
+    except Broken:
+        return None
+    fields = (field[0] for field in _terminal("FIELD").finditer(match["fields"]))
+    return _statement((selections,), match["row"], _fields(fields))
+
+
+@cache
+def _common_form() -> re.Pattern[str]:
+    assign, row, field = (_terminal(name).pattern for name in ("_ASSIGN", "NUMBERS", "FIELD"))
+    groups = rf"(?:\s*+{_GROUP.pattern})++"
+    return re.compile(rf"{assign}(?P<groups>{groups})\s*+(?P<row>(?>{row}))(?P<fields>(?:\s*+{field})*+)\s*+")
+
+
+@cache
+def _terminal(name: str) -> re.Pattern[str]:
+    return re.compile(_parser().get_terminal(name).pattern.to_regexp())
+
+
+def _any_statement(source: str) -> Statement:
     if source.count("(") > MAX_NESTING:
         depths = accumulate(1 if bracket[0] == "(" else -1 for bracket in re.finditer("[()]", source))
         if any(depth > MAX_NESTING for depth in depths):
@@ -55,6 +85,17 @@ def _unexpected(source: str, position: int) -> Broken:
     return Broken("a selection is missing or unfinished", len(source.rstrip()))
 
 
+def _statement(
+    alternatives: tuple[tuple[Selection, ...], ...], row: str, fields: dict[str, float], prose: str = ""
+) -> Statement:
+    return Statement(alternatives, tuple(map(number, row.split())), fields, prose)
+
+
+def _fields(tokens: Iterable[str]) -> dict[str, float]:
+    named = (token.lower().replace("=", " ").split() for token in tokens)
+    return {name[:4]: number(value) for name, value in named}
+
+
 def _word(token: str) -> str:
     return token.strip('"').strip().upper()
 
@@ -66,7 +107,7 @@ def _resid(token: str) -> Selection:
 
 @lru_cache(maxsize=2**16)
 def parse_selection(inside: str) -> Selection:
-    """Parse a selection that has no brackets."""
+    """Parse what stands between two brackets."""
     return _apply_rule("either", inside)
 
 
@@ -76,8 +117,7 @@ class _Records(Transformer):
 
     def statement(self, selections: tuple[Selection, ...], row: str | None, *rest: Any) -> Statement:
         fields, *alternatives, prose = rest
-        numbers = tuple(map(number, row.split())) if row else ()
-        return Statement((selections, *alternatives), numbers, fields, prose or "")
+        return _statement((selections, *alternatives), row or "", fields, prose or "")
 
     def alternative(self, selections: tuple[Selection, ...], _fields: object) -> tuple[Selection, ...]:
         return selections
@@ -86,8 +126,7 @@ class _Records(Transformer):
         return groups
 
     def fields(self, *tokens: str) -> dict[str, float]:
-        named = (token.lower().replace("=", " ").split() for token in tokens)
-        return {name[:4]: number(value) for name, value in named}
+        return _fields(tokens)
 
     def innermost(self, token: Token) -> Selection:
         try:

@@ -10,7 +10,7 @@ from remcmpi.errors import InputError
 from remcmpi.formats import records
 from remcmpi.formats.records import Karplus, Text, read_text
 from remcmpi.formats.xplor import read_xplor
-from remcmpi.formats.xplor_syntax import MAX_NESTING
+from remcmpi.formats.xplor_syntax import MAX_NESTING, _any_statement, _common_statement
 from remcmpi.molecule.selection import And, Match, Not, Or, Range
 from remcmpi.molecule.sequence import Site
 
@@ -342,3 +342,20 @@ def test_unreadable_files(tmp_path, monkeypatch, name, data, cause):
 )
 def test_real_files_are_read_whole(nmr, name, counts):
     assert Counter(each.kind for each in read_xplor(read_text(nmr / name)).lists for _ in each.restraints) == counts
+
+
+@settings(seeded, max_examples=500)
+@given(
+    st.lists(st.sampled_from([A, B, f"({A} or\n{B})", f"(not {A})", f"(({A}))", '(segid ")")', "(name)"]), max_size=3),
+    st.lists(st.sampled_from(["3", "-1.5d0", ".5", "\n", "peak=2", "WEIGHT 0.5", "ppm1 4", "or", A, "#"]), max_size=5),
+    st.sampled_from([" ", "", "\n"]),
+)
+def test_the_quick_way_agrees_with_the_grammar(groups, rest, gap):
+    source = gap.join(["assign", *groups, "2.5", *rest])
+    if quick := _common_statement(source):
+        assert quick == _any_statement(source)
+
+
+def test_a_common_statement_takes_the_quick_way():
+    source = f"ASSI ({A} or {B}) {B} 3.0 1.2 0.5 peak 7 weight 0.5\n"
+    assert _common_statement(source) == _any_statement(source)
