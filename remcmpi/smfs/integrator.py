@@ -5,6 +5,8 @@ That is Strang's splitting: of second order in q, and stable however stiff the l
 A probe that relaxes within a step would have followed part of the slide, so the q that is seen includes that part.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,7 @@ from remcmpi.compiled.cache import entry, helper
 from remcmpi.compiled.vectors import (
     LANES,
     aligned,
+    fill16,
     fill64,
     fma,
     generators,
@@ -103,13 +106,25 @@ def _integrate(
         frames = min(_RECENT, traces.shape[1] - first)
         for frame in range(frames):
             for _ in range(steps):
-                for lane in range(0, ABREAST, LANES):
-                    _jostle(table, lane, state)
-                _slide(table)
+                if len(traces) > LANES:
+                    for lane in range(0, ABREAST, LANES):
+                        _jostle(table, lane, state)
+                    _slide(table, load64, fill64)
+                else:
+                    _step_few(table, state)
             store(recent, frame * ABREAST, fma(load64(table, _SEEN), spacing, origin))
         for k in range(np.uint64(len(traces))):
             for t in range(np.uint64(frames)):
                 traces[k, np.uint64(first) + t] = recent[t, k]
+
+
+@helper
+def _step_few(table: Traces, state: np.ndarray) -> None:
+    """Of the first sixteen alone. The others' numbers are still drawn, so that both ways give the same bits."""
+    _jostle(table, 0, state)
+    for _ in range(LANES, ABREAST, LANES):
+        normals16(state)
+    _slide(table, load16, fill16)
 
 
 @helper
@@ -124,16 +139,16 @@ def _jostle(table: Traces, lane: int, state: np.ndarray) -> None:
 
 
 @helper
-def _slide(table: Traces) -> None:
+def _slide(table: Traces, load: Any, fill: Any) -> None:
     """G' is a sum of truncated squares, one for each knot, because a lookup would be a slow gather."""
-    x = beyond = load64(table, _X)
-    slope, half_curvature = fma(minimum(x, 0.0), WALL, load64(table, _SLOPE)), fill64(0.0)
+    x = beyond = load(table, _X)
+    slope, half_curvature = fma(minimum(x, 0.0), WALL, load(table, _SLOPE)), fill(0.0)
     for row in range(_KINKS, table.size, ABREAST):
         reach = maximum(beyond, 0.0)
-        term = load64(table, row) * reach
+        term = load(table, row) * reach
         slope, half_curvature, beyond = fma(term, reach, slope), half_curvature + term, beyond - 1.0
     slope = fma(maximum(beyond + 1.0, 0.0), WALL, slope)
-    mobility = load64(table, _MOBILITY)
+    mobility = load(table, _MOBILITY)
     fall = mobility * slope / maximum(fma(mobility, half_curvature, 1.0), 0.5)
     store(table, _X, x - fall)
-    store(table, _SEEN, load64(table, _Q) - load64(table, _FOLLOWING) * fall)
+    store(table, _SEEN, load(table, _Q) - load(table, _FOLLOWING) * fall)

@@ -21,7 +21,8 @@ from linkers import (
 from scipy.special import ndtr, softmax
 from scipy.stats import kstest
 
-from remcmpi.smfs import simulate_trace
+from remcmpi.compiled.vectors import LANES
+from remcmpi.smfs import integrator, simulate_trace
 from remcmpi.smfs.design import LINKER, Design, Frame
 from remcmpi.smfs.integrator import ABREAST, simulate, steps_per_frame
 from remcmpi.smfs.model import Models
@@ -158,3 +159,11 @@ def test_the_published_simulators_trace_passes_for_one_of_ours(case):
     for name, (ours, theirs) in beside_reference(case).items():
         filled = ours.mean(axis=0) > 1e-4  # emptier bins do not scatter normally
         assert (abs(theirs - ours.mean(axis=0)) < 4 * ours.std(axis=0, ddof=1))[filled].all(), name
+
+
+def test_a_few_traces_take_the_same_steps_as_many(monkeypatch):
+    models = copies(*DOUBLE_WELL, 3, 1, 1)
+    table = integrator._table(models.take(slice(ABREAST)), 0.01, np.random.default_rng(0))
+    monkeypatch.setattr(integrator, "_table", lambda *_: table.copy())
+    few, many = (simulate(models.take(slice(n)), 500, 0.05, np.random.default_rng(1)) for n in (LANES, LANES + 1))
+    assert np.array_equal(few, many[:LANES]) and np.ptp(few) > 1
