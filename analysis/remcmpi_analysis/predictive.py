@@ -25,7 +25,8 @@ def log_likelihoods(fit: Fit, weights: Array, false_shares: Array) -> Array:
 
 def score(fit: Fit, pointwise: Array) -> dict[str, Any]:
     """`elpd` sums the log predictive densities. It is unreliable where k is "bad" (over 0.7) or "very_bad" (over 1)."""
-    elpd, k = np.array([_left_out(column) for column in pointwise.T]).T
+    log_weights, k = map(np.array, zip(*map(_smoothed, pointwise.T), strict=True))
+    elpd = logsumexp(log_weights + pointwise.T, 1) - logsumexp(log_weights, 1)
     effective = (logsumexp(pointwise, 0, 1 / len(pointwise)) - elpd).sum()
     if fit.data.likelihood == "lognormal":
         elpd = elpd - np.log(fit.data.upper)  # per angstrom, to compare with a Gaussian likelihood
@@ -41,8 +42,8 @@ def score(fit: Fit, pointwise: Array) -> dict[str, Any]:
     }
 
 
-def _left_out(values: Array) -> tuple[float, float]:
-    """One restraint's log predictive density and Pareto k."""
+def _smoothed(values: Array) -> tuple[Array, float]:
+    """One restraint's log importance weights (draws,) and Pareto k."""
     from arviz_stats.base import array_stats
 
     try:
@@ -50,4 +51,4 @@ def _left_out(values: Array) -> tuple[float, float]:
             log_weights, k = array_stats.psislw(values)
     except ValueError:  # a flat tail, as of a bound that always holds under a fixed weight: nothing to smooth
         log_weights, k = -values, 0.0
-    return float(logsumexp(log_weights + values) - logsumexp(log_weights)), float(k)
+    return log_weights, float(k)

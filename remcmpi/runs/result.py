@@ -154,21 +154,27 @@ class Result:
 
     def to_xarray(self) -> xarray.Dataset:
         """The posterior: a variable for each parameter, and `weight`, over `chain` and `draw`."""
+        self.require_samples()
+        return self._posterior(self.store.to_xarray())
+
+    def _posterior(self, stored: xarray.Dataset, step: int = 1) -> xarray.Dataset:
         import xarray
 
-        self.require_samples()
-        stored = self.store.to_xarray().transpose("chain", "draw", ...)
+        stored = stored.transpose("chain", "draw", ...)
         variables = {"weight": stored["weight"].isel(rung=0)} if self.datasets else {}
         for name, columns in self.columns.items():
             values = stored["position"].isel(parameter=columns, drop=True)
             variables[name] = values.rename(parameter=f"{name}_dim") if isinstance(columns, slice) else values
-        return xarray.Dataset(variables, {"chain": range(self.status.ladders), "draw": range(self.sweeps)})
+        return xarray.Dataset(variables, {"chain": range(self.status.ladders), "draw": range(0, self.sweeps, step)})
 
     def to_datatree(self, step: int = 1) -> xarray.DataTree:
         """Every `step`-th draw in memory, in ArviZ's groups `posterior` and `sample_stats`."""
         import xarray
 
-        posterior = self.to_xarray().isel(draw=slice(None, None, step)).load()
+        self.require_samples()
+        # Loaded first: xarray transposes a lazy array by indexing every element, and reads it again for each variable.
+        stored = self.store.to_xarray()[["position", "weight"]].isel(draw=slice(None, None, step)).load()
+        posterior = self._posterior(stored, step)
         lp = ("chain", "draw"), self.read("log_density", step=step)[:, :, 0].T
         stats = xarray.Dataset({"lp": lp}, {name: posterior[name] for name in ("chain", "draw")})
         return xarray.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
 import h5py
@@ -28,10 +29,11 @@ def compress(chunk: np.ndarray) -> bytes:
     return isal_zlib.compress(chunk.reshape(-1, 1).view(np.uint8).T.tobytes(), 1)
 
 
-def decompress(content: bytes, dtype: str) -> bytes:
-    """Undo `compress`, verifying the stream's checksum."""
-    planes = np.frombuffer(isal_zlib.decompress(content), np.uint8).reshape(np.dtype(dtype).itemsize, -1)
-    return np.stack(list(planes), axis=1).tobytes()
+def decompress(content: bytes, column: Column, chunk_rows: int, rows: slice | np.ndarray) -> np.ndarray:
+    """Undo `compress`, verifying the stream's checksum. Unshuffling is as slow, so it is done only for `rows`."""
+    shape = np.dtype(column.dtype).itemsize, chunk_rows, *column.shape
+    planes = np.frombuffer(isal_zlib.decompress(content, bufsize=prod(shape)), np.uint8).reshape(shape)
+    return np.stack([plane[rows] for plane in planes], axis=-1).view(column.dtype)[..., 0]
 
 
 def data_file(

@@ -65,10 +65,10 @@ class Hdf5Samples(Samples):
         compressed = {name: compress(rows) for name, rows in chunk.items()}
         return {_chunk_file(index): data_file(self.stored, self.chunk_rows, 1, [compressed])}
 
-    def _read(self, name: str, index: int) -> np.ndarray:
+    def _read(self, name: str, index: int, rows: slice | np.ndarray) -> np.ndarray:
         path, compressed = self._compressed([name], index)
         with reading(path):
-            return self._as_chunk(name, decompress(compressed[name], self.stored[name].dtype))
+            return decompress(compressed[name], self.stored[name], self.chunk_rows, rows)
 
     def _compressed(self, names: Collection[str], index: int) -> tuple[Path, dict[str, bytes]]:
         """The file that holds a chunk, and these columns of it. No virtual dataset can hide a gap here."""

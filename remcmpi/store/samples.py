@@ -31,8 +31,8 @@ class Samples(ABC):
         """The files that hold a chunk, by name."""
 
     @abstractmethod
-    def _read(self, name: str, index: int) -> np.ndarray:
-        """One column of a chunk; `InputError` if it is missing or damaged."""
+    def _read(self, name: str, index: int, rows: slice | np.ndarray) -> np.ndarray:
+        """These rows of one column of a chunk; `InputError` if it is missing or damaged."""
 
     @abstractmethod
     def _files(self, index: int) -> Iterable[str]:
@@ -53,7 +53,7 @@ class Samples(ABC):
                 chunk[name] = np.zeros((self.chunk_rows, *shape), dtype)
                 chunk[name][kept : kept + len(new)] = new
                 if kept:
-                    chunk[name][:kept] = self._read(name, index)[:kept]
+                    chunk[name][:kept] = self._read(name, index, slice(kept))
             write_files(self.folder, self._encode(index, chunk))
 
     def truncate(self, length: int) -> None:
@@ -77,16 +77,12 @@ class Samples(ABC):
             index = int(draws[done]) // self.chunk_rows
             first = index * self.chunk_rows
             end = bisect_left(draws, first + self.chunk_rows, done)
-            result[done:end] = pick(self._read(name, index)[_shifted(draws[done:end], -first)])
+            result[done:end] = pick(self._read(name, index, _shifted(draws[done:end], -first)))
             done = end
         return result
 
     def chunk_count(self, length: int) -> int:
         return -(-length // self.chunk_rows)
-
-    def _as_chunk(self, name: str, content: bytes) -> np.ndarray:
-        _, shape, dtype = self.layout.columns[name]
-        return np.frombuffer(content, dtype).reshape(self.chunk_rows, *shape)
 
 
 def open_samples(folder: Path, kind: str, layout: Layout, chunk_rows: int) -> Samples:

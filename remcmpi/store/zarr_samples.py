@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 from numcodecs import CRC32C, Blosc
-from zarr.codecs import BloscCodec, Crc32cCodec
 
 from remcmpi.store.atomic import write_files
 from remcmpi.store.damage import reading
@@ -45,6 +43,9 @@ class ZarrSamples(Samples):
     @cached_property
     def _empty_group(self) -> dict[str, bytes]:
         """The files of the group while it has no rows."""
+        import zarr  # readers do without it
+        from zarr.codecs import BloscCodec, Crc32cCodec
+
         files: dict[str, Any] = {}
         group = zarr.create_group(files, zarr_format=3, attributes={"format_version": FORMAT_VERSION})
         for name, (dims, shape, dtype) in self.layout.columns.items():
@@ -67,11 +68,13 @@ class ZarrSamples(Samples):
     def _encode(self, index: int, chunk: Mapping[str, np.ndarray]) -> dict[str, bytes]:
         return {self._file(name, index): bytes(_CHECKSUM.encode(_BLOSC.encode(chunk[name]))) for name in chunk}
 
-    def _read(self, name: str, index: int) -> np.ndarray:
+    def _read(self, name: str, index: int, rows: slice | np.ndarray) -> np.ndarray:
         # zarr itself would take a missing chunk for one full of fill values.
         path = self.folder / self._file(name, index)
+        _, shape, dtype = self.stored[name]
         with reading(path):
-            return self._as_chunk(name, _BLOSC.decode(_CHECKSUM.decode(path.read_bytes())))
+            content = _BLOSC.decode(_CHECKSUM.decode(path.read_bytes()))
+            return np.frombuffer(content, dtype).reshape(self.chunk_rows, *shape)[rows]
 
     def _files(self, index: int) -> Iterable[str]:
         return (self._file(name, index) for name in self.stored)
