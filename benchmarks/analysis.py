@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import PAPER_DATA, finish, need_ubiquitin, on_one_core, target
+from common import PAPER_DATA, finish, lengthen, need_ubiquitin, on_one_core, target
 
 DRAWS = 1_000_000
 ANALYSIS = """
@@ -41,22 +41,6 @@ def measure(*words):
     return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
-def lengthen(folder):
-    """Append the run's rows again and again, through the real writer."""
-    import numpy as np
-
-    from remcmpi.store.folder import RunReader, RunWriter
-
-    run = RunReader(folder)
-    rows = {name: run.read(name, 0, 2000) for name in run.layout.columns}
-    sweeps, progress = -(-DRAWS // rows["position"].shape[1]), run.progress
-    rows = {name: np.resize(values, (2000, *values.shape[1:])) for name, values in rows.items()}
-    progress["status"]["checks"] = []  # so that the summary judges afresh
-    with RunWriter.reopen(folder) as writer:
-        while writer.length < sweeps:
-            writer.commit(rows, {"unused": np.zeros(1)}, progress)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("run", nargs="?", type=Path)
@@ -74,7 +58,7 @@ def main():
             seconds = min(measure("-m", "remcmpi_launch", command, folder)[0] for _ in range(2))
             target(f"{command} takes {seconds:.1f} s (under {limit})", seconds < limit)
         if options.only != "time":
-            lengthen(folder)
+            lengthen(folder, DRAWS)
             seconds, peak = measure("-c", ANALYSIS, folder, DRAWS)
             target(f"a million draws are analysed in {peak:.2f} GB (under 2), and {seconds:.0f} s", peak < 2)
     finish()

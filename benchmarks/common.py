@@ -39,6 +39,22 @@ def solve(words, folder, reference, residues, time="10m", seed=1):
     return json.loads(remcmpi("summary", folder, "--json").stdout), json.loads(finished(sys.executable, *scorer).stdout)
 
 
+def lengthen(folder, draws):
+    """Append the run's rows again and again, through the real writer."""
+    import numpy as np
+
+    from remcmpi.store.folder import RunReader, RunWriter
+
+    run = RunReader(folder)
+    rows = {name: run.read(name, 0, 2000) for name in run.layout.columns}
+    sweeps, progress = -(-draws // rows["position"].shape[1]), run.progress
+    rows = {name: np.resize(values, (2000, *values.shape[1:])) for name, values in rows.items()}
+    progress["status"]["checks"] = []  # so that the summary judges afresh
+    with RunWriter.reopen(folder) as writer:
+        while writer.length < sweeps:
+            writer.commit(rows, {"unused": np.zeros(1)}, progress)
+
+
 def target(description, met):
     print(f"{'met   ' if met else 'MISSED'} {description}", flush=True)
     _missed.append(not met)
