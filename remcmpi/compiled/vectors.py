@@ -140,7 +140,7 @@ def _filler(lanes: int) -> Any:
 
 
 load4, load8, load16, load64 = _loader(4), _loader(8), _loader(16), _loader(64)
-fill4, fill16, fill64 = _filler(4), _filler(16), _filler(64)
+fill4, fill8, fill16, fill64 = _filler(4), _filler(8), _filler(16), _filler(64)
 
 
 @helper
@@ -173,6 +173,7 @@ def shuffler(order: Sequence[int]) -> Any:
 
 
 _yzx = shuffler([1, 2, 0, 3])
+join4, join8 = shuffler(range(8)), shuffler(range(16))  # two vectors of so many lanes
 
 
 def _reduction(emit: Callable[..., Any]) -> Any:

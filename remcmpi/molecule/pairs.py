@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from remcmpi.compiled.cache import helper
 from remcmpi.compiled.kernels import Indices, Singles
-from remcmpi.compiled.vectors import fill16, fma, load4, shuffler, store
+from remcmpi.compiled.vectors import fill16, fma, join4, join8, load4, shuffler, store
 
 
 class Pairs(NamedTuple):
@@ -31,7 +31,6 @@ def _within_fours(*order: int) -> Any:
     return shuffler([first + k % 4 + 16 * (k // 4) for first in _FOURS for k in order])
 
 
-_join8, _join16 = shuffler(range(8)), shuffler(range(16))
 _low, _high = _within_fours(0, 4, 1, 5), _within_fours(2, 6, 3, 7)
 _fronts, _backs = _within_fours(0, 1, 4, 5), _within_fours(2, 3, 6, 7)
 _spread0, _spread1, _spread2, _spread3 = (_within_fours(k, k, k, k) for k in range(4))
@@ -47,8 +46,8 @@ def columns(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any]:
 
 @helper
 def four_points(positions: Singles, starts: Any) -> Any:
-    front = _join8(load4(positions, starts[0]), load4(positions, starts[1]))
-    return _join16(front, _join8(load4(positions, starts[2]), load4(positions, starts[3])))
+    front = join4(load4(positions, starts[0]), load4(positions, starts[1]))
+    return join8(front, join4(load4(positions, starts[2]), load4(positions, starts[3])))
 
 
 @helper

@@ -4,13 +4,15 @@ The chain first passes through itself, and the repulsion comes in slowly once th
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from remcmpi.molecule.angles import measure_torsions
-from remcmpi.molecule.kinematics import conformation_size
+from remcmpi.molecule.inertia import build_inertia
+from remcmpi.molecule.kinematics import Tree, conformation_size
 from remcmpi.molecule.placement import random_placements
 from remcmpi.molecule.topology import Molecule
 from remcmpi.restraints.likelihood import NO_DOUBT, Term
@@ -18,18 +20,24 @@ from remcmpi.restraints.nuisances import Nuisances
 from remcmpi.sampler.model import DataSet, Start
 from remcmpi.sampler.space import free_coordinates
 from remcmpi.sampler.target import Target
-from remcmpi.structure.dynamics import Dials, cool
+from remcmpi.structure.dynamics import Body, Dials, Pace, cool
 
-_QUICK = 0.2  # the steps of a quick fold, as a share
-_QUICK_WEIGHTS = 0.05  # how far below the slow one's its weights begin
+_STEPS = 8.0  # for each torsion in the first slow pass, at an effort of 0
+_QUICK = 0.4  # the steps of a quick fold, as a share of those
+_PASSES = (1.0, 1.4, 3.0, 6.0)  # and of each slow pass
+_SETTLED = 0.12  # kT for each torsion, within which two passes agree
+_QUICK_WEIGHTS, _SLOW_WEIGHTS = 0.05, 0.6  # where the data's weights begin, as shares of their kind's first
+_QUICK_PACE, _SLOW_PACE = Pace(0.6, 0.003, 0.06, 1.0), Pace(0.34, 0.006, 0.03, 0.5)
 _REFINING = 0.6  # the share of the rise that a given start skips
-_MOST_WORK = 3e8  # steps times torsions, beyond which a try grows no longer: a signal must wait for its end
+_MOST_WORK = 2e8  # steps times torsions, beyond which a try grows no longer: a signal must wait for its end
 # The share of each part of the prior that annealing begins with. More repulsion would melt the fold.
-_FIRST_SHARES = {"repulsion": 1e-3, "core": 1e-5, "torsions": 0.07, "cohesion": 0.01, "links": 1e-3}
+_FIRST_SHARES = {"repulsion": 2.5e-3, "core": 1e-5, "torsions": 0.05, "cohesion": 0.01, "links": 1e-3}
+_PLACEMENT_MASS, _NUISANCE_MASS = 150.0, 4.0  # the first is for each atom of the body
 
 
 class Plan(NamedTuple):
     molecule: Molecule
+    body: Body
     quick: Dials
     slow: Dials
     start: NDArray[np.float64] | None  # a conformation to refine
@@ -37,17 +45,21 @@ class Plan(NamedTuple):
 
 def plan_annealing(
     molecule: Molecule,
+    tree: Tree,
     terms: Sequence[Term],
     priors: Sequence[str],
     nuisances: Nuisances,
     start: NDArray[np.float64] | None,
 ) -> Plan:
-    return Plan(molecule, _dials(terms, priors, nuisances, True), _dials(terms, priors, nuisances, False), start)
+    atoms = np.bincount(molecule.bodies)[molecule.bodies[molecule.anchors[:, 0]]]
+    placed = np.repeat(_PLACEMENT_MASS * atoms, np.diff(tree.placements.starts))
+    body = Body(build_inertia(tree), np.r_[placed, [_NUISANCE_MASS] * len(nuisances.all)] ** -0.5)
+    return Plan(molecule, body, _dials(terms, priors, nuisances, True), _dials(terms, priors, nuisances, False), start)
 
 
 def _dials(terms: Sequence[Term], priors: Sequence[str], nuisances: Nuisances, quick: bool) -> Dials:
     """A quick fold begins with lower weights, lets the chain pass through itself for longer, and doubts no data."""
-    lower, onset = (np.log(_QUICK_WEIGHTS), 0.5) if quick else (0.0, 0.05)
+    lower, onset = (np.log(_QUICK_WEIGHTS), 0.33) if quick else (np.log(_SLOW_WEIGHTS), 0.05)
     weights = np.zeros((3, len(terms) + len(priors)))
     for k, term in enumerate(terms):
         if isinstance(term.dataset, DataSet):
@@ -60,31 +72,34 @@ def _dials(terms: Sequence[Term], priors: Sequence[str], nuisances: Nuisances, q
             first = centre = NO_DOUBT
         first += lower * parameter.name.startswith("log_weight")
         values[:, k] = first, centre, np.inf if quick and release else release
-    return Dials(weights, values, not quick)
-
-
-def steps_for(molecule: Molecule, effort: int = 0) -> int:
-    """Twice as many with each degree of effort."""
-    torsions = len(molecule.torsion_names)
-    steps = min(60 * torsions, 1200 * np.sqrt(torsions)) + 500
-    return int(max(steps, min(steps * 2**effort, _MOST_WORK / torsions)))
+    return Dials(weights, values, _QUICK_PACE if quick else _SLOW_PACE)
 
 
 def anneal(
     plan: Plan, target: Target, rng: np.random.Generator, effort: int = 0, earlier: NDArray[np.float64] | None = None
 ) -> Start:
-    """A quick fold chooses the topology, unless an `earlier` position has one. A slow one settles the detail."""
-    molecule, steps = plan.molecule, steps_for(plan.molecule, effort)
+    """A quick fold chooses the topology, unless an `earlier` position has one. Slow passes settle the detail.
+
+    Each is longer than the last and loosens the best so far, until two agree. So hard data get more work than easy.
+    Each degree of `effort` doubles the steps.
+    """
+    torsions = len(plan.molecule.torsion_names)
+    steps = min(_STEPS * 2.0**effort * (torsions + 30), max(_MOST_WORK / torsions / sum(_PASSES), 3 * torsions))
     nuisances, given = plan.slow.nuisances[0], plan.start if earlier is None else earlier
-    if given is None:
-        fold = _quick_fold(plan, int(steps * _QUICK), target, rng, nuisances)
-    else:
-        fold = Start(np.append(given[: conformation_size(molecule)], nuisances), np.inf, 0)
-    values, energy, gradients = cool(plan.slow, steps, target, rng, fold.position, _REFINING * (plan.start is not None))
+    best = _quick_fold(plan, int(steps * _QUICK), target, rng, nuisances) if given is None else Start(given, np.inf, 0)
+    values, energy, gradients = best.position, np.inf, best.gradients
+    for share in _PASSES:
+        first = np.append(values[: conformation_size(plan.molecule)], nuisances)
+        new = cool(plan.body, plan.slow, int(steps * share), target, rng, first, _REFINING * (plan.start is not None))
+        agreed, gradients = abs(new.energy - energy) < _SETTLED * torsions, gradients + new.gradients
+        if new.energy <= energy:
+            values, energy = new.position, new.energy
+        if agreed:
+            break
     space = target.space
     low, high = space.low[space.bounded], space.high[space.bounded]
     values[space.bounded] = np.clip(values[space.bounded], low + 0.02 * (high - low), high - 0.02 * (high - low))
-    return Start(free_coordinates(space, values), energy, fold.gradients + gradients)
+    return Start(free_coordinates(space, values), energy, gradients)
 
 
 def _quick_fold(
@@ -94,11 +109,12 @@ def _quick_fold(
     molecule = plan.molecule
     torsions, turns = measure_torsions(molecule, molecule.template), _turns_freely(molecule)
     torsions[turns] = rng.uniform(-np.pi, np.pi, len(turns))
-    folds = [cool(plan.quick, steps, target, rng, np.r_[torsions, random_placements(molecule, rng), nuisances])]
+    fold = partial(cool, plan.body, plan.quick, steps, target, rng)
+    folds = [fold(np.r_[torsions, random_placements(molecule, rng), nuisances])]
     mirrored = folds[0].position.copy()
     mirrored[turns] *= -1
-    folds.append(cool(plan.quick, steps, target, rng, mirrored))
-    return min(folds, key=lambda fold: np.nan_to_num(fold.energy, nan=np.inf))._replace(gradients=2 * steps)
+    folds.append(fold(mirrored))
+    return min(folds, key=lambda each: each.energy)._replace(gradients=2 * steps)
 
 
 def _turns_freely(molecule: Molecule) -> NDArray[np.intp]:

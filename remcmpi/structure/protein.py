@@ -51,7 +51,7 @@ def model_and_terms(problem: Problem) -> tuple[Model, list[Term]]:
     terms = data_terms(Scene(molecule, tree.atoms, nuisances), problem.datasets)
     parameters += [nuisance.parameter for nuisance in nuisances.all]
     priors["nuisances"] = nuisances.prior()
-    plan = plan_annealing(molecule, terms, list(priors), nuisances, problem.start)
+    plan = plan_annealing(molecule, tree, terms, list(priors), nuisances, problem.start)
     forward, backward = kinematics.kernels(tree)
     datasets, strategy = [term.dataset for term in terms], _strategy(problem, plan)
     return Model(parameters, datasets, priors, before=[forward], after=[backward], strategy=strategy), terms
