@@ -16,7 +16,7 @@ lint: .venv/.installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# The peers need an older NumPy, and so an environment of their own.
+# The peers are many and large, so they get an environment of their own.
 bench: .venv-bench/.installed
 	.venv-bench/bin/python benchmarks/gradient.py
 	.venv-bench/bin/python benchmarks/samplers.py

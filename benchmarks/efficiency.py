@@ -21,7 +21,7 @@ from remcmpi.structure.agreement import ordered_residues
 from remcmpi.structure.problem import DataOptions, read_problem
 from remcmpi.structure.protein import protein_model
 
-SWEEPS = int(sys.argv[1]) if sys.argv[1:] else 1000
+SWEEPS = int(sys.argv[1]) if sys.argv[1:] else 2500
 INPUTS = [common.UBIQUITIN / "1D3Z.mr", common.UBIQUITIN / "1D3Z.pdb"]
 problem = read_problem(INPUTS, DataOptions(use=("noe",), unambiguous=True, prior="repulsion", outliers=False))
 molecule, model = problem.molecule, protein_model(problem)
@@ -38,9 +38,9 @@ def measure(model, sweeps, **settings):
 
 
 torsions, ours = measure(model, SWEEPS)
-plain = replace(model.strategy, rungs=1, steps=0, trajectory=250, jumps=0, differences=None, acceptance=0.8)
+plain = replace(model.strategy, rungs=1, steps=250, jumps=0, differences=None, acceptance=0.8)
 with patch.object(Warmup, "_tune"):  # which would fit the masses
-    theirs = measure(replace(model, strategy=plain), 2 * SWEEPS, warmup=100)[1]
+    theirs = measure(replace(model, strategy=plain), SWEEPS // 2, warmup=100)[1]
 
 names, ordered = molecule.torsion_names, ordered_residues(molecule, torsions)[molecule.torsion_residues]
 backbone, watched = np.isin(names, ("phi", "psi")), ordered & np.isin(names, ("phi", "psi", "chi1"))

@@ -68,15 +68,18 @@ def build_scratch(parameters: int, terms: int) -> Scratch:
 
 
 @helper
-def draw_pace(pace: Doubles, trajectory: int, stream: Stream) -> tuple[float, int, bool]:
-    """A step, an even number of steps, and whether the step is of the usual size. Both vary, against resonance.
+def draw_pace(pace: Doubles, steps: int, stream: Stream) -> tuple[float, int, bool]:
+    """A step, an even number of steps, and whether the step is of the usual size. They vary, against resonance.
 
-    A wary rung at times takes far smaller steps, without which it would never enter a funnel's neck.
+    Given `steps`, only their size does. Otherwise a wary rung at times takes far smaller steps, without which it would
+    never enter a funnel's neck.
     """
     step, usual = np.exp(pace[LOG_STEP]) * (0.7 + 0.6 * uniform(stream)), True
-    while pace[WARY] and not trajectory and uniform(stream) < 0.35:
+    if steps:
+        return step, steps, usual
+    while pace[WARY] and uniform(stream) < 0.35:
         step, usual = step / 3.0, False
-    duration = (trajectory * step or np.exp(pace[LOG_DURATION])) * (0.55 + 0.8 * uniform(stream))
+    duration = np.exp(pace[LOG_DURATION]) * (0.55 + 0.8 * uniform(stream))
     steps = 2 * int(min(1.0 + 0.5 * duration / step, MAX_STEPS / 2))
     return min(step, duration / steps), steps, usual
 

@@ -46,7 +46,7 @@ class Ladders:
 
     def sweep(self, status: Status, stopping: bool, command: Callable[[bool], int]) -> int:
         """Move, swap and draw the weights. Rank 0's `command(anyone is stopping)` is returned on every rank."""
-        orders, number, members = self.board.orders, status.sweep, status.drag_due()
+        orders, number, members = self.board.orders, status.sweep, status.drag_due(self.posterior.strategy.drag_every)
         if members:
             self.replicas.members[: len(members), : drags.TIE] = members
         explore(self._packed.address, number, not status.warm, stopping, len(members))
@@ -155,7 +155,6 @@ class Ladders:
             seed=self.seed,
             first=self.mine.start,
             steps=padded(posterior.strategy.steps, 2),
-            trajectory=posterior.strategy.trajectory,
             aims=hmc.Aims(posterior.strategy.acceptance, growth),
             kept_rungs=kept_rungs,
             target=posterior.target,

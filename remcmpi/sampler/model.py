@@ -102,8 +102,7 @@ class Strategy:
     softened: Mapping[str, float] = field(default_factory=dict)
     first_gaps: Sequence[float] = ()  # between rungs, as shares of those that suit a normal posterior
     warmup: int = 1000  # sweeps in a round of warm-up
-    steps: int = 0  # steps in a sweep; 0 for one trajectory
-    trajectory: int = 0  # the mean number of steps in one; 0 to tune it
+    steps: int = 0  # in a sweep's trajectory, the same on every rung so that no rank waits; 0 to tune each one's length
     acceptance: float = 0.92  # of trajectories; small steps cost a cheap model little, and get into corners
     banded: bool = False  # only parameters that stand close together need share a mass
     jumps: int = 0  # tried in a sweep
@@ -115,6 +114,8 @@ class Strategy:
     tolerance: float = np.inf  # the energy by which a start may lag behind the best
     patience: float = np.inf  # the gradients within which warm-up should end, if it can choose
     differences: Callable[[Draws], list[Drag]] | None = None  # finds where ladders have settled in different modes
+    drag_every: int = 50  # sweeps
+    precision: str = "float64"  # of the stored positions
     judge: Judge = judge_parameters
     disagreement: float = 1.05  # the R-hat at the end of warm-up beyond which the ladders grow
 

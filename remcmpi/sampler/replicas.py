@@ -38,8 +38,7 @@ class Rungs(NamedTuple):
 class Replicas(NamedTuple):
     seed: int
     first: int  # the index of the first among all replicas
-    steps: int  # steps in a sweep; 0 for one trajectory
-    trajectory: int  # the mean number of steps in one; 0 where it is tuned
+    steps: int  # in a trajectory; 0 where its length is tuned
     aims: Aims
     kept_rungs: int  # how many rungs of each ladder have their positions stored
     target: Target
@@ -103,25 +102,18 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
     energy = evaluate(target, state.position, state.gradient, state.misfits)
     for _ in range(replicas.jumps.per_sweep):
         energy = jump(replicas.jumps, target, state, energy, stream, proposal)
-    planned, gradients, trajectories, accepted = 0, 1 + replicas.jumps.per_sweep, 0, 0.0
-    while trajectories == 0 or planned < replicas.steps:
-        step, drawn, usual = draw_pace(rungs.pace[i], replicas.trajectory, stream)
-        # Every replica gets the same number of steps, so that no rank waits for another.
-        steps = min(drawn, replicas.steps - planned) if replicas.steps else drawn
-        outcome = propose(target, metric, moments, state, energy, Leg(step, steps, tuning), stream, replicas.scratch)
-        if uniform(stream) < outcome.acceptance:
-            if tuning:
-                observe_move(moments, state.position, proposal.position, state.gradient, proposal.gradient)
-            copy_state(proposal, state)
-            wrap(target.space, state.position)
-            energy = outcome.energy
+    step, steps, usual = draw_pace(rungs.pace[i], replicas.steps, stream)
+    outcome = propose(target, metric, moments, state, energy, Leg(step, steps, tuning), stream, replicas.scratch)
+    if uniform(stream) < outcome.acceptance:
         if tuning:
-            observe_gradient(moments, state.gradient)
-            if usual and (steps == drawn or trajectories == 0):
-                tune_pace(rungs.pace[i], outcome, replicas.aims)
-        planned, gradients = planned + steps, gradients + outcome.steps
-        trajectories, accepted = trajectories + 1, accepted + outcome.acceptance
-    report[GRADIENTS], report[ACCEPTED] = gradients, accepted / trajectories
+            observe_move(moments, state.position, proposal.position, state.gradient, proposal.gradient)
+        copy_state(proposal, state)
+        wrap(target.space, state.position)
+    if tuning:
+        observe_gradient(moments, state.gradient)
+        if usual:
+            tune_pace(rungs.pace[i], outcome, replicas.aims)
+    report[GRADIENTS], report[ACCEPTED] = 1 + replicas.jumps.per_sweep + outcome.steps, outcome.acceptance
     _report_weights(target, state.position, report[MISFITS + len(state.misfits) :])
 
 

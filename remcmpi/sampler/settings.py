@@ -12,7 +12,6 @@ Drag = list[list[float]]  # for each of its parameters: the index, its value in 
 
 FEWEST_LADDERS = 4
 MOST_REPLICAS = 100_000
-_DRAG_EVERY = 50  # sweeps
 
 
 @dataclass(frozen=True)
@@ -89,12 +88,12 @@ class Status:
             self.attempts[ladder] += 1
         self.plan_starts(ladders, 2)
 
-    def drag_due(self) -> Drag:
+    def drag_due(self, every: int) -> Drag:
         """What this sweep is to drag, if anything: each new one twice as a round begins, and then all in turn."""
         age = self.sweep - self.round_start
         if age < 2 * self.new_drags and not self.warm:
             return self.drags[age % self.new_drags]
-        return self.drags[age // _DRAG_EVERY % len(self.drags)] if self.drags and age % _DRAG_EVERY == 0 else []
+        return self.drags[age // every % len(self.drags)] if self.drags and age % every == 0 else []
 
     @property
     def replicas(self) -> int:

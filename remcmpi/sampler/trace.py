@@ -35,6 +35,7 @@ class Trace:
     def columns(self, start: int = 0) -> Arrays:
         ladders = self._ladders
         kept, *by_replica = (buffer[start : self.length] for buffer in self.buffers)
+        kept = kept.astype(ladders.posterior.strategy.precision, copy=False)
         shape = len(kept), ladders.count, len(ladders.betas)
         weights, misfits, walkers = (values.reshape(*shape, *values.shape[2:]) for values in by_replica)
         densities = [

@@ -27,6 +27,7 @@ DIMENSIONS = {
     "residual": ("restraint",),
 }
 _PILOT, _CONFORMER, _REFINEMENT = range(3)  # keys of the random streams
+_EFFORT = -1  # half that of a ladder's start, since a bundle can afford a failure
 _TRIES = 2  # for a fold that a whole grid of weights rests on
 _SLACK = 1e-6  # of the bounds that fix a log weight
 
@@ -86,7 +87,7 @@ def _with_weights(model: Model, fixed: Mapping[str, float]) -> Model:
 def _minimum(model: Model, terms: list[Term], joint: bool, seed: int, *keys: int) -> Row:
     posterior = Posterior(model)
     target = hybrid_energy(posterior.target, joint)
-    values, settled = minimise(target, posterior.evaluate(posterior.start(seed, *keys).position).values)
+    values, settled = minimise(target, posterior.evaluate(posterior.start(seed, *keys, effort=_EFFORT).position).values)
     return {**_measure(posterior, target, terms, values), "settled": np.array(settled, np.int8)}
 
 

@@ -17,7 +17,7 @@ from remcmpi.structure.agreement import ordered_residues
 _SETTLED = 0.85  # a circular order parameter
 _NUDGED, _DIFFERENT, _FLIPPED = np.radians([10, 40, 80])
 _LONGEST_GAP = 2  # torsions that agree, within one stretch that differs
-_FEWEST_DRAWS, _FEWEST_FOR_SIDE_CHAINS = 10, 80  # of a walker
+_FEWEST_DRAWS, _FEWEST_FOR_SIDE_CHAINS = 30, 300  # of a walker
 _MOST_SIDE_CHAINS, _MOST_WALKERS = 3, 16
 
 _Means = NDArray[np.complex128]  # (torsions,) of exp(i torsion)
