@@ -7,8 +7,9 @@ MPI ?= mpich,
 demo: .venv/.installed
 	.venv/bin/remcmpi demo
 
+# Two workers fill two cores, so neither threads nor waiting ranks may spin.
 test: .venv/.installed-dev
-	.venv/bin/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 MPIR_CVAR_ENABLE_HEAVY_YIELD=1 .venv/bin/pytest -n 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	.venv/bin/ruff check .

@@ -66,6 +66,9 @@ def ours(model, sweeps, measure):
     return np.median(rates, 0), compiling
 
 
+np.in1d = np.isin  # which Eryn still calls
+
+
 def eryn(walkers, temperatures, hottest, seed, burn=1000, steps=4000):
     np.random.seed(seed)  # noqa: NPY002
     prior = ProbDistContainer({k: uniform_dist(-BOX, BOX) for k in range(SIZE)})

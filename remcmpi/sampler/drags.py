@@ -25,7 +25,7 @@ STEPS = 4000
 _MOST_DIFFERENCES = 12  # beyond this, dragging them one by one would not make the ladders agree
 _MOST_DRAGS = 16
 _STIFFNESS = 30.0  # kT per square radian
-_STEP_SHARE = 0.35  # of the rung's own step: the metric fits poorly between the modes, and errors have long to add up
+_STEP_SHARE = 0.5  # of the rung's own step: the metric fits poorly between the modes, and errors have long to add up
 _SOFTEST = 0.4  # what is left on the way of the term that fades fastest
 
 

@@ -44,7 +44,7 @@ def test_a_posterior_against_the_priors_edge_does_not_leak():
 @pytest.mark.parametrize("stream", [False, True])
 def test_rounds_close_in_on_the_exact_posterior(stream):
     x, simulator = np.array([0.7, -0.21, 0.5]), partial(linear, noise=0.03)
-    effort = {"stream": True, "simulations": 120_000} if stream else {"simulations": 12_000, "epochs": 12}
+    effort = {"stream": True, "simulations": 200_000} if stream else {"simulations": 12_000, "epochs": 12}
     estimator = train(simulator, NORMAL, observation=x, rounds=3, **effort, **QUICK)
     last, exact = estimator.rounds[-1], linear_posterior(x, 0.03)
     assert estimator.round_for(x) is last
