@@ -66,7 +66,7 @@ def ours(model, sweeps, measure):
     return np.median(rates, 0), compiling
 
 
-np.in1d = np.isin  # which Eryn still calls
+np.in1d = np.isin  # noqa: NPY201 - Eryn still calls it
 
 
 def eryn(walkers, temperatures, hottest, seed, burn=1000, steps=4000):
