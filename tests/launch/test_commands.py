@@ -16,6 +16,7 @@ from jobs import COMMAND, finished, remcmpi
 from reference import chi2
 
 from remcmpi.formats.coordinates import read_coordinates
+from remcmpi.molecule.kinematics import coordinates
 from remcmpi.structure.agreement import backbone_atoms, rmsd
 from remcmpi.structure.problem import DataOptions, read_problem
 from remcmpi_analysis import Ensemble
@@ -118,9 +119,12 @@ def test_a_chain_without_order_is_not_called_ordered(tmp_path, sequence):
 def test_models_are_spread_over_all_ladders_and_sweeps(short_run):
     ensemble = Ensemble(short_run)
     everything = ensemble.models(48)
-    assert len({model.round(2).tobytes() for model in everything}) == 48
-    chosen = [rmsd(everything, model).argmin() for model in ensemble.models(12)]
-    assert chosen == [4 * sweep + ladder for sweep in (2, 6, 10) for ladder in range(4)]
+    # A rejected trajectory repeats a draw, so each model is compared with its own.
+    stored = coordinates(ensemble.molecule, ensemble.read("position").reshape(48, -1))
+    chosen = [4 * sweep + ladder for sweep in (2, 6, 10) for ladder in range(4)]
+    for models, expected in (everything, stored), (ensemble.models(12), stored[chosen]):
+        assert max(rmsd(*pair) for pair in zip(models, expected, strict=True)) < 1e-3
+    assert np.median(rmsd(stored, stored[0])) > 0.05
 
 
 def test_a_run_that_ran_out_of_time_in_warm_up(peptide, command, tmp_path):

@@ -148,7 +148,7 @@ def test_one_changed_restraint_cannot_resume(peptide, tmp_path):
 
 
 def test_finished_annealings_are_kept(peptide, whole, tmp_path):
-    for left in 11, 10, 9:
+    for left in 7, 6, 5:
         assert len(determine_structure(peptide, tmp_path, **SETTINGS, resume=True, time=1e-9).status.tries) == left
     assert same_samples(whole, resume_structure(tmp_path))
 
