@@ -27,7 +27,7 @@ from remcmpi.sampler.tempering import LINEAR, slope
 
 #: The prior of the share of false restraints is flat in its logarithm, between these.
 FALSE_SHARES = (1e-4, 0.25)
-NO_DOUBT, _FIRST_DOUBT = -40.0, -10.0  # logarithms of that share
+_NO_DOUBT, _FIRST_DOUBT = -40.0, -10.0  # logarithms of that share
 
 
 class Scene(NamedTuple):
@@ -90,7 +90,7 @@ def build_likelihood(
     if data.outliers:
         low, high = np.log(FALSE_SHARES)
         # Annealing at first doubts only what is about threefold too far. Bounds get there at a higher energy.
-        first = NO_DOUBT if data.likelihood == "bounds" else _FIRST_DOUBT
+        first = _NO_DOUBT if data.likelihood == "bounds" else _FIRST_DOUBT
         false_share = scene.nuisances.flat(f"log_false_share_{data.name}", low, high, np.log(0.005), first)
 
     def lanes(values: ArrayLike, empty: float = 0.0) -> Singles:

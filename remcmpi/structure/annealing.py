@@ -15,7 +15,7 @@ from remcmpi.molecule.inertia import build_inertia
 from remcmpi.molecule.kinematics import Tree, conformation_size
 from remcmpi.molecule.placement import random_placements
 from remcmpi.molecule.topology import Molecule
-from remcmpi.restraints.likelihood import NO_DOUBT, Term
+from remcmpi.restraints.likelihood import Term
 from remcmpi.restraints.nuisances import Nuisances
 from remcmpi.sampler.model import DataSet, Start
 from remcmpi.sampler.space import free_coordinates
@@ -26,8 +26,9 @@ _STEPS = 8.0  # for each torsion in the first slow pass, at an effort of 0
 _QUICK = 0.4  # the steps of a quick fold, as a share of those
 _PASSES = (1.0, 1.4, 3.0, 6.0)  # and of each slow pass
 _SETTLED = 0.12  # kT for each torsion, within which two passes agree
-_QUICK_WEIGHTS, _SLOW_WEIGHTS = 0.05, 0.6  # where the data's weights begin, as shares of their kind's first
+_QUICK_WEIGHTS, _SLOW_WEIGHTS = 0.05, 1.5  # where the data's weights begin, as shares of their kind's first
 _QUICK_PACE, _SLOW_PACE = Pace(0.6, 0.003, 0.06, 1.0), Pace(0.34, 0.006, 0.03, 0.5)
+_QUICK_DOUBT = -20.0  # the logarithm of the share of false restraints that a quick fold begins with
 _REFINING = 0.6  # the share of the rise that a given start skips
 _MOST_WORK = 2e8  # steps times torsions, beyond which a try grows no longer: a signal must wait for its end
 # The share of each part of the prior that annealing begins with. More repulsion would melt the fold.
@@ -58,7 +59,7 @@ def plan_annealing(
 
 
 def _dials(terms: Sequence[Term], priors: Sequence[str], nuisances: Nuisances, quick: bool) -> Dials:
-    """A quick fold begins with lower weights, lets the chain pass through itself for longer, and doubts no data."""
+    """A quick fold begins with lower weights, lets the chain pass through itself for longer, and doubts data later."""
     lower, onset = (np.log(_QUICK_WEIGHTS), 0.33) if quick else (np.log(_SLOW_WEIGHTS), 0.05)
     weights = np.zeros((3, len(terms) + len(priors)))
     for k, term in enumerate(terms):
@@ -69,7 +70,7 @@ def _dials(terms: Sequence[Term], priors: Sequence[str], nuisances: Nuisances, q
     values = np.zeros((3, len(nuisances.all)))
     for k, (parameter, centre, _, first, release) in enumerate(nuisances.all):
         if quick and parameter.name.startswith("log_false_share"):
-            first = centre = NO_DOUBT
+            first = min(first, _QUICK_DOUBT)
         first += lower * parameter.name.startswith("log_weight")
         values[:, k] = first, centre, np.inf if quick and release else release
     return Dials(weights, values, _QUICK_PACE if quick else _SLOW_PACE)
