@@ -17,14 +17,10 @@ lint: .venv/.installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# The peers are many and large, so they get an environment of their own.
+# The peers are many and large, so they get an environment of their own. A missed target stops no later script.
+BENCHMARKS = gradient conformers ubiquitin efficiency round_trips latency samplers estimators integrator images
 bench: .venv-bench/.installed
-	.venv-bench/bin/python benchmarks/gradient.py
-	.venv-bench/bin/python benchmarks/samplers.py
-	.venv-bench/bin/python benchmarks/estimators.py
-	.venv-bench/bin/python benchmarks/integrator.py
-	.venv-bench/bin/python benchmarks/images.py
-	.venv-bench/bin/python benchmarks/conformers.py
+	@missed=0; for name in $(BENCHMARKS); do .venv-bench/bin/python benchmarks/$$name.py || missed=1; done; exit $$missed
 
 .venv/bin/python .venv-bench/bin/python:
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 14) and 'remcmpi needs Python 3.14 or newer: set PYTHON')"

@@ -1,4 +1,4 @@
-"""The paper's 1,444 NOEs to a converged ensemble on two ranks: ubiquitin.py [SEED...]"""
+"""The paper's 1,444 NOEs to a converged ensemble on two ranks: ubiquitin.py [SEED...]. It needs OpenMM."""
 
 import json
 import resource
@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import common
 import numpy as np
+import openmm_peer
 from jobs import finished, remcmpi
 from reference import chi2
 
@@ -20,12 +21,13 @@ problem = read_problem(
     [common.UBIQUITIN / "1D3Z.mr", common.UBIQUITIN / "1D3Z.pdb"], DataOptions(use=("noe",), unambiguous=True)
 )
 (data,) = problem.datasets
+times = []
 
 for seed in sys.argv[1:] or range(1, 6):
     with TemporaryDirectory() as folder:
         start = time.monotonic()
         remcmpi("run", *common.PAPER_DATA, "--out", folder, "--seed", seed, "--time", "5m", ranks=2, timeout=400)
-        seconds = time.monotonic() - start
+        times.append(seconds := time.monotonic() - start)
         summary = json.loads(remcmpi("summary", folder, "--json").stdout)
         remcmpi("export", folder, file := Path(folder, "ubq.pdb"), "--models", 50)
         scorer = common.SHARED / "tools" / "score_ensemble.py", file, common.UBIQUITIN / "1UBQ.pdb"
@@ -49,4 +51,8 @@ for seed in sys.argv[1:] or range(1, 6):
         and 35 < weight < 70
         and abs(scaled / weight - 1) < 0.02,
     )
+steps = np.median(times) / (1e-6 * openmm_peer.step_microseconds(problem, models[0]))
+common.target(
+    f"the median run within 125,000 steps of OpenMM: {np.median(times):.0f} s, or {steps:,.0f}", steps <= 125_000
+)
 common.finish()
