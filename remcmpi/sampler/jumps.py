@@ -25,8 +25,8 @@ def build_jumps(groups: Sequence[Sequence[int]], count: int) -> Jumps:
 
 
 @helper
-def jump(jumps: Jumps, target: Target, state: State, energy: float, stream: Stream, proposal: State) -> float:
-    """Try to turn one member of a random group, and each of the others by chance. Returns the new energy."""
+def choose_jump(jumps: Jumps, target: Target, state: State, stream: Stream, proposal: State) -> None:
+    """Propose to turn one member of a random group, and each of the others by chance."""
     group = int(uniform(stream) * (len(jumps.starts) - 1))
     members = jumps.members[jumps.starts[group] : jumps.starts[group + 1]]
     certain = int(uniform(stream) * len(members))
@@ -34,6 +34,11 @@ def jump(jumps: Jumps, target: Target, state: State, energy: float, stream: Stre
     for i, k in enumerate(members):
         if i == certain or uniform(stream) < 0.3:
             proposal.position[k] += _turn(stream) * (target.space.high[k] - target.space.low[k])
+
+
+@helper
+def try_proposal(target: Target, state: State, energy: float, stream: Stream, proposal: State) -> float:
+    """The Metropolis test of a position that is as likely proposed as its reverse. Returns the new energy."""
     wrap(target.space, proposal.position)
     proposed = evaluate(target, proposal.position, proposal.gradient, proposal.misfits)
     if -np.inf < proposed < energy - np.log(uniform(stream)):

@@ -12,12 +12,13 @@ from remcmpi.compiled.vectors import aligned, padded
 from remcmpi.sampler import drags, exchange, hmc
 from remcmpi.sampler.exchange import COMMAND, SOURCE, WEIGHTS
 from remcmpi.sampler.jumps import build_jumps
+from remcmpi.sampler.leaps import build_leaps
 from remcmpi.sampler.metric import Metric, Moments, width_for
 from remcmpi.sampler.model import Start
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.ranks import Ranks
 from remcmpi.sampler.replicas import Replicas, Rungs, explore, settle
-from remcmpi.sampler.settings import Status
+from remcmpi.sampler.settings import Drag, Status
 from remcmpi.sampler.streams import new_stream
 
 Arrays = dict[str, NDArray[Any]]
@@ -39,6 +40,7 @@ class Ladders:
         self.shares = ranks.shares(count * len(betas))
         self.mine = range(*self.shares[ranks.rank : ranks.rank + 2])
         self.replicas = self._build_replicas()
+        self._leaps: list[Drag] = []
         self.kept = np.zeros((count, self.replicas.kept_rungs, len(posterior.labels)))
         self._packed_board, self._packed = Packed(self.board), Packed(self.replicas)
         self._gather_reports = ranks.gatherer(self.replicas.reports, self.board.reports)
@@ -47,6 +49,10 @@ class Ladders:
     def sweep(self, status: Status, stopping: bool, command: Callable[[bool], int]) -> int:
         """Move, swap and draw the weights. Rank 0's `command(anyone is stopping)` is returned on every rank."""
         orders, number, members = self.board.orders, status.sweep, status.drag_due(self.posterior.strategy.drag_every)
+        if status.leaps is not self._leaps:
+            self._leaps, tries = status.leaps, self.posterior.strategy.leaps
+            self.replicas = self.replicas._replace(leaps=build_leaps(status.leaps, tries))
+            self._packed = Packed(self.replicas)
         if members:
             self.replicas.members[: len(members), : drags.TIE] = members
         explore(self._packed.address, number, not status.warm, stopping, len(members))
@@ -159,6 +165,7 @@ class Ladders:
             kept_rungs=kept_rungs,
             target=posterior.target,
             jumps=build_jumps(posterior.strategy.jump_groups, posterior.strategy.jumps),
+            leaps=build_leaps([], 0),
             members=np.zeros((drags.MOST_MEMBERS, 4)),
             betas=self.betas,
             rungs=rungs,

@@ -12,9 +12,10 @@ from remcmpi.sampler import spacing
 from remcmpi.sampler.convergence import RHAT, Draws, Limits, judge
 from remcmpi.sampler.drags import new_drags
 from remcmpi.sampler.ladders import METRIC_FIELDS, MOMENT_FIELDS, Arrays, Ladders
+from remcmpi.sampler.leaps import find_leaps
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.ranks import Ranks
-from remcmpi.sampler.settings import FEWEST_LADDERS, Settings, Status
+from remcmpi.sampler.settings import FEWEST_LADDERS, Drag, Settings, Status
 from remcmpi.sampler.warmup import Warmup
 
 _GO_ON, _SAVE, _TIME_UP, _SIGNALLED = range(4)
@@ -130,7 +131,7 @@ class Run:
         if not status.warm:
             return self.warmup.next_stop()
         goals = [] if self.settings.sweeps is None else [self.settings.sweeps]
-        if not goals or self.ladders.posterior.strategy.differences:
+        if not goals or self.ladders.posterior.strategy.learns_moves:
             goals.append(next_test(status.sweeps))
         return status.sweep + min(goals) - status.sweeps
 
@@ -142,18 +143,23 @@ class Run:
                 self._begin_sampling()
             return
         if status.sweeps == next_test(status.sweeps - 1):
-            self._add_drags()
+            self._add_moves()
         if self.settings.sweeps is None:
             self._test_convergence()
         elif status.sweeps == self.settings.sweeps:
             status.ending = "sweeps"
 
-    def _add_drags(self) -> None:
-        """A mode may turn up only after warm-up. Each drag is exact, and few are ever added, so the chain stays so."""
-        if differences := self.ladders.posterior.strategy.differences:
-            self.status.drags += self.ranks.on_root(
-                lambda: new_drags(differences(self.journal.draws()), self.status.drags)
-            )
+    def _add_moves(self) -> None:
+        """A mode may turn up only after warm-up. Each move is exact, and they change ever more seldom."""
+        strategy, status = self.ladders.posterior.strategy, self.status
+
+        def find() -> tuple[list[Drag], list[Drag]]:
+            draws = self.journal.draws()
+            drags = new_drags(strategy.differences(draws), status.drags) if strategy.differences else []
+            return status.drags + drags, find_leaps(strategy.jump_groups, draws) if strategy.leaps else []
+
+        if strategy.learns_moves:
+            status.drags, status.leaps = self.ranks.on_root(find)
 
     def _begin_sampling(self) -> None:
         status = self.status

@@ -106,6 +106,7 @@ class Strategy:
     acceptance: float = 0.92  # of trajectories; small steps cost a cheap model little, and get into corners
     banded: bool = False  # only parameters that stand close together need share a mass
     jumps: int = 0  # tried in a sweep
+    leaps: int = 0  # likewise, between the modes in which a group has been found
     jump_groups: Sequence[Sequence[int]] = ()  # periodic parameters that may jump together, by index
     #: Searches for a start, given (target, rng, effort, an earlier start to improve or None).
     #: A ladder takes the best of its own `tries`. If it then lags, or proves trapped, it tries with more effort.
@@ -118,6 +119,10 @@ class Strategy:
     precision: str = "float64"  # of the stored positions
     judge: Judge = judge_parameters
     disagreement: float = 1.05  # the R-hat at the end of warm-up beyond which the ladders grow
+
+    @property
+    def learns_moves(self) -> bool:
+        return bool(self.leaps or self.differences)
 
 
 @dataclass(frozen=True)

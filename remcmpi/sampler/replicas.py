@@ -11,7 +11,8 @@ from remcmpi.compiled.kernels import Doubles, Table, unpacker
 from remcmpi.sampler.drags import Route, drag
 from remcmpi.sampler.exchange import ACCEPTED, GRADIENTS, MISFITS, SOURCE, STOPPING, WEIGHTS, swap_rows
 from remcmpi.sampler.hmc import LOG_STEP, Aims, Leg, Scratch, State, copy_state, draw_pace, propose, tune_pace
-from remcmpi.sampler.jumps import Jumps, jump
+from remcmpi.sampler.jumps import Jumps, choose_jump, try_proposal
+from remcmpi.sampler.leaps import Leaps, choose_leap
 from remcmpi.sampler.metric import Factors, Metric, Moments, observe_gradient, observe_move
 from remcmpi.sampler.space import bounded_value, constrain, wrap
 from remcmpi.sampler.streams import MOVE, Stream, begin, uniform
@@ -43,6 +44,7 @@ class Replicas(NamedTuple):
     kept_rungs: int  # how many rungs of each ladder have their positions stored
     target: Target
     jumps: Jumps
+    leaps: Leaps
     members: Table  # (most members, 4) of this sweep's drag
     betas: Doubles  # (rungs,)
     rungs: Rungs
@@ -99,9 +101,13 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
     moments = Moments(
         rungs.observations[i], rungs.moves[i], rungs.changes[i], rungs.works[i], rungs.sums[i], rungs.products[i]
     )
-    energy = evaluate(target, state.position, state.gradient, state.misfits)
-    for _ in range(replicas.jumps.per_sweep):
-        energy = jump(replicas.jumps, target, state, energy, stream, proposal)
+    energy, gradients = evaluate(target, state.position, state.gradient, state.misfits), 1
+    for k in range(replicas.jumps.per_sweep + replicas.leaps.per_sweep):
+        if k < replicas.jumps.per_sweep:
+            choose_jump(replicas.jumps, target, state, stream, proposal)
+        elif not choose_leap(replicas.leaps, target, state, stream, proposal):
+            continue
+        energy, gradients = try_proposal(target, state, energy, stream, proposal), gradients + 1
     step, steps, usual = draw_pace(rungs.pace[i], replicas.steps, stream)
     outcome = propose(target, metric, moments, state, energy, Leg(step, steps, tuning), stream, replicas.scratch)
     if uniform(stream) < outcome.acceptance:
@@ -113,7 +119,7 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
         observe_gradient(moments, state.gradient)
         if usual:
             tune_pace(rungs.pace[i], outcome, replicas.aims)
-    report[GRADIENTS], report[ACCEPTED] = 1 + replicas.jumps.per_sweep + outcome.steps, outcome.acceptance
+    report[GRADIENTS], report[ACCEPTED] = gradients + outcome.steps, outcome.acceptance
     _report_weights(target, state.position, report[MISFITS + len(state.misfits) :])
 
 

@@ -62,6 +62,7 @@ class Status:
     best_tries: list[float | None] = field(default_factory=list)  # for each ladder, the least energy so far
     drags: list[Drag] = field(default_factory=list)  # between the modes in which the ladders were last found
     new_drags: int = 0  # how many of those, standing first, are new in this round
+    leaps: list[Drag] = field(default_factory=list)  # between the modes of the groups that jump
     sweep: int = 0  # since the very start
     round: int = 0  # of warm-up
     round_start: int = 0

@@ -13,6 +13,7 @@ from remcmpi.sampler.drags import MOST_MEMBERS, new_drags
 from remcmpi.sampler.drags import STEPS as DRAG_STEPS
 from remcmpi.sampler.exchange import ALL_GRADIENTS
 from remcmpi.sampler.ladders import MOMENT_FIELDS, Ladders
+from remcmpi.sampler.leaps import find_leaps
 from remcmpi.sampler.metric import Metric, Moments
 from remcmpi.sampler.settings import Drag, Settings, Status
 from remcmpi.sampler.trace import Trace
@@ -83,6 +84,8 @@ class Warmup:
         review = None
         if share == 1.0 or share == _FIRST_REVIEW:
             review = self.ladders.ranks.on_root(lambda: self._review(final=share == 1.0))
+        if self.strategy.leaps and share in (*_FINE, 1.0):
+            self.status.leaps = self.ladders.ranks.on_root(self._find_leaps)
         if share < 1.0:
             self._tune(share)
         self.ladders.reset_tallies()
@@ -121,12 +124,18 @@ class Warmup:
         ladders.betas[:], self.status.betas = betas, betas.tolist()
         self.status.epoch += 1
 
+    def _draws(self, start: int) -> Draws:
+        columns, posterior = self.trace.columns(start), self.ladders.posterior
+        return cold_draws(lambda name: columns[name], posterior.dataset_names, posterior.periods())
+
+    def _find_leaps(self) -> list[Drag]:
+        return find_leaps(self.strategy.jump_groups, self._draws(0)) if self.trace.length >= 20 else self.status.leaps
+
     def _review(self, final: bool) -> Review | None:
         """New differences are dragged first; then lagging ladders get new starts; and last the ladders grow."""
         if self.trace.length < 20:
             return None
-        status, columns, posterior = self.status, self.trace.columns(self.trace.length // 2), self.ladders.posterior
-        draws = cold_draws(lambda name: columns[name], posterior.dataset_names, posterior.periods())
+        status, draws = self.status, self._draws(self.trace.length // 2)
         differences = self.strategy.differences(draws) if self.strategy.differences else []
         new = new_drags(differences, status.drags)
         drags = [*new, *status.drags]
