@@ -37,11 +37,11 @@ def choose_jump(jumps: Jumps, target: Target, state: State, stream: Stream, prop
 
 
 @helper
-def try_proposal(target: Target, state: State, energy: float, stream: Stream, proposal: State) -> float:
-    """The Metropolis test of a position that is as likely proposed as its reverse. Returns the new energy."""
+def try_proposal(target: Target, state: State, energy: float, growth: float, stream: Stream, proposal: State) -> float:
+    """The Metropolis test of a move that scales volume by exp(growth). Returns the new energy."""
     wrap(target.space, proposal.position)
     proposed = evaluate(target, proposal.position, proposal.gradient, proposal.misfits)
-    if -np.inf < proposed < energy - np.log(uniform(stream)):
+    if -np.inf < proposed < energy + growth - np.log(uniform(stream)):
         copy_state(proposal, state)
         return proposed
     return energy

@@ -18,7 +18,7 @@ from remcmpi.sampler.model import Start
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.ranks import Ranks
 from remcmpi.sampler.replicas import Replicas, Rungs, explore, settle
-from remcmpi.sampler.settings import Drag, Status
+from remcmpi.sampler.settings import Leap, Status
 from remcmpi.sampler.streams import new_stream
 
 Arrays = dict[str, NDArray[Any]]
@@ -40,7 +40,7 @@ class Ladders:
         self.shares = ranks.shares(count * len(betas))
         self.mine = range(*self.shares[ranks.rank : ranks.rank + 2])
         self.replicas = self._build_replicas()
-        self._leaps: list[Drag] = []
+        self._leaps: list[Leap] = []
         self.kept = np.zeros((count, self.replicas.kept_rungs, len(posterior.labels)))
         self._packed_board, self._packed = Packed(self.board), Packed(self.replicas)
         self._gather_reports = ranks.gatherer(self.replicas.reports, self.board.reports)
@@ -51,7 +51,7 @@ class Ladders:
         orders, number, members = self.board.orders, status.sweep, status.drag_due(self.posterior.strategy.drag_every)
         if status.leaps is not self._leaps:
             self._leaps, tries = status.leaps, self.posterior.strategy.leaps
-            self.replicas = self.replicas._replace(leaps=build_leaps(status.leaps, tries))
+            self.replicas = self.replicas._replace(leaps=build_leaps(status.leaps, tries, self.kept.shape[-1]))
             self._packed = Packed(self.replicas)
         if members:
             self.replicas.members[: len(members), : drags.TIE] = members
@@ -165,7 +165,7 @@ class Ladders:
             kept_rungs=kept_rungs,
             target=posterior.target,
             jumps=build_jumps(posterior.strategy.jump_groups, posterior.strategy.jumps),
-            leaps=build_leaps([], 0),
+            leaps=build_leaps([], 0, size),
             members=np.zeros((drags.MOST_MEMBERS, 4)),
             betas=self.betas,
             rungs=rungs,

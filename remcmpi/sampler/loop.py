@@ -12,10 +12,9 @@ from remcmpi.sampler import spacing
 from remcmpi.sampler.convergence import RHAT, Draws, Limits, judge
 from remcmpi.sampler.drags import new_drags
 from remcmpi.sampler.ladders import METRIC_FIELDS, MOMENT_FIELDS, Arrays, Ladders
-from remcmpi.sampler.leaps import find_leaps
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.ranks import Ranks
-from remcmpi.sampler.settings import FEWEST_LADDERS, Drag, Settings, Status
+from remcmpi.sampler.settings import FEWEST_LADDERS, Drag, Leap, Settings, Status
 from remcmpi.sampler.warmup import Warmup
 
 _GO_ON, _SAVE, _TIME_UP, _SIGNALLED = range(4)
@@ -153,10 +152,10 @@ class Run:
         """A mode may turn up only after warm-up. Each move is exact, and they change ever more seldom."""
         strategy, status = self.ladders.posterior.strategy, self.status
 
-        def find() -> tuple[list[Drag], list[Drag]]:
+        def find() -> tuple[list[Drag], list[Leap]]:
             draws = self.journal.draws()
             drags = new_drags(strategy.differences(draws), status.drags) if strategy.differences else []
-            return status.drags + drags, find_leaps(strategy.jump_groups, draws) if strategy.leaps else []
+            return status.drags + drags, strategy.find_leaps(draws) if strategy.find_leaps else []
 
         if strategy.learns_moves:
             status.drags, status.leaps = self.ranks.on_root(find)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from remcmpi.compiled.kernels import Doubles, Kernel
 from remcmpi.errors import InputError
 from remcmpi.sampler.convergence import Draws, Judge, judge_parameters
-from remcmpi.sampler.settings import Drag, Weight, check_weight
+from remcmpi.sampler.settings import Drag, Leap, Weight, check_weight
 from remcmpi.sampler.target import Target
 
 Function = Callable[..., Any] | Kernel
@@ -106,8 +106,9 @@ class Strategy:
     acceptance: float = 0.92  # of trajectories; small steps cost a cheap model little, and get into corners
     banded: bool = False  # only parameters that stand close together need share a mass
     jumps: int = 0  # tried in a sweep
-    leaps: int = 0  # likewise, between the modes in which a group has been found
     jump_groups: Sequence[Sequence[int]] = ()  # periodic parameters that may jump together, by index
+    leaps: int = 0  # tried in a sweep
+    find_leaps: Callable[[Draws], list[Leap]] | None = None
     #: Searches for a start, given (target, rng, effort, an earlier start to improve or None).
     #: A ladder takes the best of its own `tries`. If it then lags, or proves trapped, it tries with more effort.
     anneal: Callable[[Target, np.random.Generator, int, Doubles | None], Start] | None = None
@@ -122,7 +123,7 @@ class Strategy:
 
     @property
     def learns_moves(self) -> bool:
-        return bool(self.leaps or self.differences)
+        return bool(self.find_leaps or self.differences)
 
 
 @dataclass(frozen=True)

@@ -103,11 +103,13 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
     )
     energy, gradients = evaluate(target, state.position, state.gradient, state.misfits), 1
     for k in range(replicas.jumps.per_sweep + replicas.leaps.per_sweep):
+        growth = 0.0
         if k < replicas.jumps.per_sweep:
             choose_jump(replicas.jumps, target, state, stream, proposal)
-        elif not choose_leap(replicas.leaps, target, state, stream, proposal):
-            continue
-        energy, gradients = try_proposal(target, state, energy, stream, proposal), gradients + 1
+        else:
+            growth = choose_leap(replicas.leaps, target, state, stream, proposal)
+        if growth > -np.inf:
+            energy, gradients = try_proposal(target, state, energy, growth, stream, proposal), gradients + 1
     step, steps, usual = draw_pace(rungs.pace[i], replicas.steps, stream)
     outcome = propose(target, metric, moments, state, energy, Leg(step, steps, tuning), stream, replicas.scratch)
     if uniform(stream) < outcome.acceptance:

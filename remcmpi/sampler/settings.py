@@ -9,6 +9,7 @@ from remcmpi.errors import InputError
 Weight = Literal["gibbs", "marginal"] | float
 
 Drag = list[list[float]]  # for each of its parameters: the index, its value in one mode, and the shift to the other
+Leap = tuple[int, list[list[float]]]  # a weight; and rows as a drag's, with the further columns of `leaps` and `hinges`
 
 FEWEST_LADDERS = 4
 MOST_REPLICAS = 100_000
@@ -62,7 +63,7 @@ class Status:
     best_tries: list[float | None] = field(default_factory=list)  # for each ladder, the least energy so far
     drags: list[Drag] = field(default_factory=list)  # between the modes in which the ladders were last found
     new_drags: int = 0  # how many of those, standing first, are new in this round
-    leaps: list[Drag] = field(default_factory=list)  # between the modes of the groups that jump
+    leaps: list[Leap] = field(default_factory=list)
     sweep: int = 0  # since the very start
     round: int = 0  # of warm-up
     round_start: int = 0

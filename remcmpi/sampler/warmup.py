@@ -13,9 +13,8 @@ from remcmpi.sampler.drags import MOST_MEMBERS, new_drags
 from remcmpi.sampler.drags import STEPS as DRAG_STEPS
 from remcmpi.sampler.exchange import ALL_GRADIENTS
 from remcmpi.sampler.ladders import MOMENT_FIELDS, Ladders
-from remcmpi.sampler.leaps import find_leaps
 from remcmpi.sampler.metric import Metric, Moments
-from remcmpi.sampler.settings import Drag, Settings, Status
+from remcmpi.sampler.settings import Drag, Leap, Settings, Status
 from remcmpi.sampler.trace import Trace
 
 # Where windows end, as shares of a round. The rough ones find the scales, and come in the first round only.
@@ -84,7 +83,7 @@ class Warmup:
         review = None
         if share == 1.0 or share == _FIRST_REVIEW:
             review = self.ladders.ranks.on_root(lambda: self._review(final=share == 1.0))
-        if self.strategy.leaps and share in (*_FINE, 1.0):
+        if share in (*_FINE, 1.0):
             self.status.leaps = self.ladders.ranks.on_root(self._find_leaps)
         if share < 1.0:
             self._tune(share)
@@ -128,8 +127,9 @@ class Warmup:
         columns, posterior = self.trace.columns(start), self.ladders.posterior
         return cold_draws(lambda name: columns[name], posterior.dataset_names, posterior.periods())
 
-    def _find_leaps(self) -> list[Drag]:
-        return find_leaps(self.strategy.jump_groups, self._draws(0)) if self.trace.length >= 20 else self.status.leaps
+    def _find_leaps(self) -> list[Leap]:
+        find = self.strategy.find_leaps
+        return find(self._draws(0)) if find and self.trace.length >= 20 else self.status.leaps
 
     def _review(self, final: bool) -> Review | None:
         """New differences are dragged first; then lagging ladders get new starts; and last the ladders grow."""

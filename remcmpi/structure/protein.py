@@ -15,6 +15,7 @@ from remcmpi.sampler.model import Function, Model, Parameter, Strategy
 from remcmpi.structure.agreement import judge_structure
 from remcmpi.structure.annealing import Plan, anneal, plan_annealing
 from remcmpi.structure.differences import find_differences
+from remcmpi.structure.modes import find_leaps
 from remcmpi.structure.problem import Problem
 
 RUNGS = 3  # of a ladder, before it grows
@@ -53,12 +54,12 @@ def model_and_terms(problem: Problem) -> tuple[Model, list[Term]]:
     priors["nuisances"] = nuisances.prior()
     plan = plan_annealing(molecule, tree, terms, list(priors), nuisances, problem.start)
     forward, backward = kinematics.kernels(tree)
-    datasets, strategy = [term.dataset for term in terms], _strategy(problem, plan)
+    datasets, strategy = [term.dataset for term in terms], _strategy(problem, tree, plan)
     return Model(parameters, datasets, priors, before=[forward], after=[backward], strategy=strategy), terms
 
 
-def _strategy(problem: Problem, plan: Plan) -> Strategy:
-    torsions = len(problem.molecule.torsion_names)
+def _strategy(problem: Problem, tree: kinematics.Tree, plan: Plan) -> Strategy:
+    torsions, groups = len(problem.molecule.torsion_names), _jump_groups(problem)
     return Strategy(
         ladders=4,
         rungs=RUNGS,
@@ -71,7 +72,8 @@ def _strategy(problem: Problem, plan: Plan) -> Strategy:
         banded=True,
         jumps=3,
         leaps=12,
-        jump_groups=_jump_groups(problem),
+        jump_groups=groups,
+        find_leaps=partial(find_leaps, problem.molecule, tree, groups),
         anneal=partial(anneal, plan),
         tries=2,
         tolerance=0.75 * np.sqrt(torsions) + 5,

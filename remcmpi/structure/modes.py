@@ -1,0 +1,114 @@
+"""Leaps between the modes in which a protein's ladders have been found: of each side chain, and of each peptide."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from remcmpi.molecule.kinematics import Tree
+from remcmpi.molecule.topology import Molecule
+from remcmpi.sampler.convergence import Array, Draws
+from remcmpi.sampler.hinges import screws
+from remcmpi.sampler.settings import Leap
+
+_REACH = 0.11  # of a box from its mode, as a share of a turn
+_RADIUS = 2 * np.pi * _REACH
+_SAMPLE, _MOST_MODES, _RAREST = 300, 6, 0.015  # draws that are searched; and the share of them that makes a mode
+_HEAVIEST, _BACKBONE_WEIGHT = 13, 3
+_MARGIN, _LONGEST = 4, 36  # hinges on either side of those that differ; and in all
+_DIFFERENT, _WIDEST = np.radians([30, 35])  # of a hinge's two means; and of its standard deviation in either mode
+
+
+class Mode(NamedTuple):
+    centre: Array  # (members,)
+    draws: NDArray[np.bool_]  # (draws, ladders) those that are its own
+
+
+def find_leaps(molecule: Molecule, tree: Tree, groups: Sequence[Sequence[int]], draws: Draws) -> list[Leap]:
+    """The `groups` of torsions leap as they are. A peptide takes its neighbours along, and leaves the rest in place."""
+    sample, leaps = draws.positions[:: 1 + draws.log_posterior.size // _SAMPLE].astype(np.float64), []
+    for group in map(list, groups):
+        for first, second in _pairs_of_modes(sample[..., group]):
+            rows = np.column_stack([group, first.centre, _around(second.centre - first.centre), [_REACH] * len(group)])
+            leaps.append((_weight(first, second), rows.tolist()))
+    for joints in _backbones(molecule, tree):
+        chain, names = sample[..., tree.torsion[joints]], molecule.torsion_names[tree.torsion[joints]]
+        for a, b in pairwise(np.flatnonzero(names != "omega").tolist()):
+            torsions = tree.torsion[joints[[a, b]]]
+            if np.ptp(molecule.torsion_residues[torsions]):
+                found = (_hinged(tree, joints, chain, [a, b], *pair) for pair in _pairs_of_modes(chain[..., [a, b]]))
+                leaps += filter(None, found)
+    return leaps
+
+
+def _around(angles: np.ndarray) -> np.ndarray:
+    return angles - 2 * np.pi * np.rint(angles / (2 * np.pi))
+
+
+def _mean(angles: Array) -> Array:
+    return np.angle(np.exp(1j * angles).mean(0))
+
+
+def _modes(angles: Array) -> Iterator[Mode]:
+    """Of (draws, ladders, members), the densest first."""
+    points = angles.reshape(-1, angles.shape[-1])
+    if np.abs(_around(points - points[0])[:, :2]).max() < _RADIUS:  # as for most, and then no two are far apart
+        return
+    near, left = np.ones((len(points), len(points)), bool), np.ones(len(points), bool)
+    for column in points.T.astype(np.float32):
+        near &= np.abs(_around(column[:, None] - column)) < _RADIUS
+    for _ in range(_MOST_MODES):
+        own = near[(near[:, left].sum(1) * left).argmax()] & left
+        if own.sum() < max(2, _RAREST * len(points)):
+            return
+        left &= ~own
+        yield Mode(_mean(points[own]), own.reshape(angles.shape[:2]))
+
+
+def _pairs_of_modes(angles: Array) -> Iterator[tuple[Mode, Mode]]:
+    """Those whose boxes do not overlap in the first two members. The tip of a side chain turns easily anyway."""
+    for first, second in combinations(_modes(angles), 2):
+        if np.abs(_around(second.centre - first.centre))[:2].max() > 2.01 * _RADIUS:
+            yield first, second
+
+
+def _weight(first: Mode, second: Mode) -> int:
+    """By the share of the variance in which of the two a draw is that lies between the ladders, beyond chance."""
+    lead = first.draws * 1.0 - second.draws
+    return int(np.clip(1 + 50 * (lead.mean(0).var() / lead.var() - 1 / len(lead)), 1, _HEAVIEST))
+
+
+def _backbones(molecule: Molecule, tree: Tree) -> list[NDArray[np.intp]]:
+    """Runs of backbone joints, of which each hangs on the one before."""
+    on_backbone = np.append(np.isin(molecule.torsion_names, ("omega", "phi", "psi")), False)[tree.torsion]
+    runs: dict[int, list[int]] = {}  # by the frame of the last
+    for joint in np.flatnonzero(on_backbone).tolist():
+        runs[joint + 1] = [*runs.pop(int(tree.parent[joint]), []), joint]
+    return [np.array(run) for run in runs.values()]
+
+
+def _hinged(
+    tree: Tree, joints: NDArray[np.intp], chain: Array, boxed: list[int], first: Mode, second: Mode
+) -> Leap | None:
+    """Over the stretch in which the two modes differ. None if that is too long, or either mode too loose."""
+    ends = [_mean(chain[mode.draws]) for mode in (first, second)]
+    shifts, low, high = _around(ends[1] - ends[0]), min(boxed) - _MARGIN, max(boxed) + _MARGIN + 1
+    differing = np.flatnonzero(np.abs(shifts) > _DIFFERENT)
+    for k in differing[differing >= max(boxed)]:
+        high = max(high, k + _MARGIN + 1) if k < high else high
+    for k in differing[differing <= min(boxed)][::-1]:
+        low = min(low, k - _MARGIN) if k >= low else low
+    if low < 0 or high > len(joints) or high - low > _LONGEST:
+        return None
+    own, reach = slice(low, high), np.full(len(joints), 0.5)
+    spreads = [_around(chain[mode.draws] - end)[:, own].std(0) for mode, end in zip((first, second), ends, strict=True)]
+    if np.max(spreads) > _WIDEST:
+        return None
+    reach[boxed], frames = _REACH, tree.joint.reshape(-1, 4, 4)[joints[own], :, :3].reshape(-1, 12)
+    # The softest hinges do most of the closing.
+    moves = screws(frames, ends[0][own]) + screws(frames, ends[1][own])
+    directions = np.linalg.qr((moves * (np.square(spreads).sum(0) + 0.01)).T)[0]
+    rows = np.column_stack([tree.torsion[joints[own]], ends[0][own], shifts[own], reach[own], directions, frames])
+    return _BACKBONE_WEIGHT * max(_weight(first, second), 3), rows.tolist()
