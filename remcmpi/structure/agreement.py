@@ -12,6 +12,7 @@ from remcmpi.sampler.convergence import Array, Check, Draws, Limits, check_group
 ORDERED = 0.9
 _SHORTEST_STRETCH = 4  # residues: in a loose tail, the torsion prior alone orders one here and there
 SHARE = 0.95
+_DRAWS = 1600  # in all, for the torsions
 _MODELS = 800  # in all, for the comparison in space
 _BACKBONE = ("N", "CA", "C")
 
@@ -23,7 +24,8 @@ def judge_structure(molecule: Molecule, draws: Draws, limits: Limits) -> list[Ch
     chosen = np.flatnonzero(_backbone_torsions(molecule) & core[molecule.torsion_residues])
     if not len(chosen):  # a lone residue
         return judge_parameters(draws, limits)
-    angles = unwrap(torsions[..., chosen], draws.periods[chosen])
+    stride = max(1, int(draws.log_posterior.size // max(_DRAWS, 8 * limits.ess)))  # which can only understate the ESS
+    angles = unwrap(torsions[::stride, :, chosen], draws.periods[chosen])
     name = f"{SHARE:.0%} of {len(chosen)} {'ordered ' * np.array_equal(core, ordered)}backbone torsions"
     return [check_group(name, angles, limits, SHARE), _check_rmsd(molecule, draws.positions, core, limits)]
 

@@ -79,7 +79,7 @@ def _strategy(problem: Problem, tree: kinematics.Tree, plan: Plan) -> Strategy:
         tolerance=0.75 * np.sqrt(torsions) + 5,
         patience=_PATIENCE / torsions,
         differences=partial(find_differences, problem.molecule),
-        drag_every=250,
+        drag_every=500,
         precision="float32",  # as are the energies
         judge=partial(judge_structure, problem.molecule),
         disagreement=1.15,

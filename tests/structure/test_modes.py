@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from remcmpi.molecule.kinematics import build_tree
+from remcmpi.molecule.sequence import from_letters
+from remcmpi.molecule.topology import build_molecule
+from remcmpi.sampler.convergence import Draws
+from remcmpi.structure.modes import find_leaps
+
+MOLECULE = build_molecule(from_letters("GGGGLGGGGG"))
+CHI1, CHI2, PSI, PHI = (
+    np.flatnonzero((MOLECULE.torsion_names == name) & (MOLECULE.torsion_residues == residue))[0]
+    for name, residue in (("chi1", 4), ("chi2", 4), ("psi", 4), ("phi", 5))
+)
+
+
+def leaps_of(members, shifts, in_second):
+    """From (100, 4) draws about a helix, some of them shifted."""
+    rng, size = np.random.default_rng(0), len(MOLECULE.torsion_names)
+    positions = rng.normal(-1.0, 0.1, (100, 4, size))
+    positions[..., members] += in_second[..., None] * np.array(shifts)
+    draws = Draws(positions, None, np.zeros((100, 4)), [], np.full(size, 2 * np.pi), None)
+    return find_leaps(MOLECULE, build_tree(MOLECULE), [[CHI1, CHI2]], draws)
+
+
+def one_ladder():
+    return np.tile([0, 0, 0, 1], (100, 1))
+
+
+def test_a_rotamer_that_only_one_ladder_has_is_tried_most():
+    ((stuck, rows),) = leaps_of([CHI1, CHI2], [2.0, -2.5], one_ladder())
+    np.testing.assert_allclose(np.array(rows)[:, :3], [[CHI1, -1, 2], [CHI2, -1, -2.5]], atol=0.05)
+    ((mixed, _),) = leaps_of([CHI1, CHI2], [2.0, -2.5], np.random.default_rng(1).random((100, 4)) < 0.25)
+    assert stuck > 5 * mixed
+
+
+def test_a_flipped_peptide_takes_its_neighbours_along():
+    ((_, rows),) = leaps_of([PSI, PHI], [2.8, -2.8], one_ladder())
+    shifts = {int(row[0]): row[2] for row in rows}
+    assert len(shifts) == 10
+    assert shifts == pytest.approx(dict.fromkeys(shifts, 0) | {PSI: 2.8, PHI: -2.8}, abs=0.05)
+
+
+@pytest.mark.parametrize("shift", [0.0, 1.2])
+def test_modes_whose_boxes_would_overlap_get_no_leap(shift):
+    assert leaps_of([CHI1, PSI], [shift, shift], one_ladder()) == []
