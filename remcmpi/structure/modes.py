@@ -13,10 +13,9 @@ from remcmpi.sampler.convergence import Array, Draws
 from remcmpi.sampler.hinges import screws
 from remcmpi.sampler.settings import Leap
 
-_REACH = 0.11  # of a box from its mode, as a share of a turn
-_RADIUS = 2 * np.pi * _REACH
-_SAMPLE, _MOST_MODES, _RAREST = 300, 6, 0.015  # draws that are searched; and the share of them that makes a mode
-_HEAVIEST, _BACKBONE_WEIGHT = 13, 3
+_RADIUS = np.radians(40)  # of a mode, and of its box
+_SAMPLE, _MOST_MODES, _RAREST = 600, 6, 0.015  # draws that are searched; and the share of them that makes a mode
+_SLOW, _HEAVIEST, _BACKBONE_WEIGHT = 2, 30, 8  # of the weights by which leaps are chosen
 _MARGIN, _LONGEST = 4, 36  # hinges on either side of those that differ; and in all
 _DIFFERENT, _WIDEST = np.radians([30, 35])  # of a hinge's two means; and of its standard deviation in either mode
 
@@ -26,19 +25,26 @@ class Mode(NamedTuple):
     draws: NDArray[np.bool_]  # (draws, ladders) those that are its own
 
 
+class Pair(NamedTuple):
+    first: Mode
+    second: Mode
+    weight: int
+    reach: Array  # (members,) of the boxes, as shares of a turn
+
+
 def find_leaps(molecule: Molecule, tree: Tree, groups: Sequence[Sequence[int]], draws: Draws) -> list[Leap]:
     """The `groups` of torsions leap as they are. A peptide takes its neighbours along, and leaves the rest in place."""
     sample, leaps = draws.positions[:: 1 + draws.log_posterior.size // _SAMPLE].astype(np.float64), []
     for group in map(list, groups):
-        for first, second in _pairs_of_modes(sample[..., group]):
-            rows = np.column_stack([group, first.centre, _around(second.centre - first.centre), [_REACH] * len(group)])
-            leaps.append((_weight(first, second), rows.tolist()))
+        for first, second, weight, reach in _pairs_of_modes(sample[..., group]):
+            rows = np.column_stack([group, first.centre, _around(second.centre - first.centre), reach])
+            leaps.append((weight, rows.tolist()))
     for joints in _backbones(molecule, tree):
         chain, names = sample[..., tree.torsion[joints]], molecule.torsion_names[tree.torsion[joints]]
         for a, b in pairwise(np.flatnonzero(names != "omega").tolist()):
             torsions = tree.torsion[joints[[a, b]]]
             if np.ptp(molecule.torsion_residues[torsions]):
-                found = (_hinged(tree, joints, chain, [a, b], *pair) for pair in _pairs_of_modes(chain[..., [a, b]]))
+                found = (_hinged(tree, joints, chain, [a, b], pair) for pair in _pairs_of_modes(chain[..., [a, b]]))
                 leaps += filter(None, found)
     return leaps
 
@@ -54,7 +60,7 @@ def _mean(angles: Array) -> Array:
 def _modes(angles: Array) -> Iterator[Mode]:
     """Of (draws, ladders, members), the densest first."""
     points = angles.reshape(-1, angles.shape[-1])
-    if np.abs(_around(points - points[0])[:, :2]).max() < _RADIUS:  # as for most, and then no two are far apart
+    if np.abs(_around(points - points[0])[:, :2]).max() < _RADIUS:  # as for most, which have one mode
         return
     near, left = np.ones((len(points), len(points)), bool), np.ones(len(points), bool)
     for column in points.T.astype(np.float32):
@@ -67,17 +73,24 @@ def _modes(angles: Array) -> Iterator[Mode]:
         yield Mode(_mean(points[own]), own.reshape(angles.shape[:2]))
 
 
-def _pairs_of_modes(angles: Array) -> Iterator[tuple[Mode, Mode]]:
-    """Those whose boxes do not overlap in the first two members. The tip of a side chain turns easily anyway."""
+def _pairs_of_modes(angles: Array) -> Iterator[Pair]:
+    """Those that differ in the first two members, since the tip of a side chain turns easily anyway.
+
+    Close ones count only if they mix slowly, for they may be halves of one broad mode.
+    """
     for first, second in combinations(_modes(angles), 2):
-        if np.abs(_around(second.centre - first.centre))[:2].max() > 2.01 * _RADIUS:
-            yield first, second
+        apart, weight = np.abs(_around(second.centre - first.centre)), _weight(first, second)
+        if apart[:2].max() > (_RADIUS if weight > _SLOW else 2 * _RADIUS):
+            reach = np.full(len(apart), _RADIUS)
+            reach[apart.argmax()] = min(_RADIUS, 0.49 * apart.max())  # so that the boxes do not overlap
+            yield Pair(first, second, weight, reach / (2 * np.pi))
 
 
 def _weight(first: Mode, second: Mode) -> int:
-    """By the share of the variance in which of the two a draw is that lies between the ladders, beyond chance."""
+    """By the share of the variance in which of the two a draw is that lies between quarters of ladders."""
     lead = first.draws * 1.0 - second.draws
-    return int(np.clip(1 + 50 * (lead.mean(0).var() / lead.var() - 1 / len(lead)), 1, _HEAVIEST))
+    between = np.var([part.mean(0) for part in np.array_split(lead, min(4, len(lead)))]) / lead.var()
+    return int(np.clip(1 + 100 * (between - 5 / len(lead)), 1, _HEAVIEST))  # chance gives 4 / draws
 
 
 def _backbones(molecule: Molecule, tree: Tree) -> list[NDArray[np.intp]]:
@@ -89,11 +102,10 @@ def _backbones(molecule: Molecule, tree: Tree) -> list[NDArray[np.intp]]:
     return [np.array(run) for run in runs.values()]
 
 
-def _hinged(
-    tree: Tree, joints: NDArray[np.intp], chain: Array, boxed: list[int], first: Mode, second: Mode
-) -> Leap | None:
+def _hinged(tree: Tree, joints: NDArray[np.intp], chain: Array, boxed: list[int], pair: Pair) -> Leap | None:
     """Over the stretch in which the two modes differ. None if that is too long, or either mode too loose."""
-    ends = [_mean(chain[mode.draws]) for mode in (first, second)]
+    draws = chain[pair.first.draws], chain[pair.second.draws]
+    ends = [_mean(each) for each in draws]
     shifts, low, high = _around(ends[1] - ends[0]), min(boxed) - _MARGIN, max(boxed) + _MARGIN + 1
     differing = np.flatnonzero(np.abs(shifts) > _DIFFERENT)
     for k in differing[differing >= max(boxed)]:
@@ -103,12 +115,12 @@ def _hinged(
     if low < 0 or high > len(joints) or high - low > _LONGEST:
         return None
     own, reach = slice(low, high), np.full(len(joints), 0.5)
-    spreads = [_around(chain[mode.draws] - end)[:, own].std(0) for mode, end in zip((first, second), ends, strict=True)]
+    spreads = [_around(each - end)[:, own].std(0) for each, end in zip(draws, ends, strict=True)]
     if np.max(spreads) > _WIDEST:
         return None
-    reach[boxed], frames = _REACH, tree.joint.reshape(-1, 4, 4)[joints[own], :, :3].reshape(-1, 12)
+    reach[boxed], frames = pair.reach, tree.joint.reshape(-1, 4, 4)[joints[own], :, :3].reshape(-1, 12)
     # The softest hinges do most of the closing.
     moves = screws(frames, ends[0][own]) + screws(frames, ends[1][own])
     directions = np.linalg.qr((moves * (np.square(spreads).sum(0) + 0.01)).T)[0]
     rows = np.column_stack([tree.torsion[joints[own]], ends[0][own], shifts[own], reach[own], directions, frames])
-    return _BACKBONE_WEIGHT * max(_weight(first, second), 3), rows.tolist()
+    return _BACKBONE_WEIGHT + pair.weight, rows.tolist()

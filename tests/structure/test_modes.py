@@ -41,6 +41,8 @@ def test_a_flipped_peptide_takes_its_neighbours_along():
     assert shifts == pytest.approx(dict.fromkeys(shifts, 0) | {PSI: 2.8, PHI: -2.8}, abs=0.065)  # four standard errors
 
 
-@pytest.mark.parametrize("shift", [0.0, 1.2])
-def test_modes_whose_boxes_would_overlap_get_no_leap(shift):
-    assert leaps_of([CHI1, PSI], [shift, shift], one_ladder()) == []
+def test_close_modes_get_boxes_that_do_not_overlap_and_only_if_they_mix_slowly():
+    ((_, rows),) = leaps_of([CHI1], [1.2], one_ladder())
+    assert 2 * np.pi * rows[0][3] < abs(rows[0][2]) / 2
+    assert leaps_of([CHI1], [1.2], np.random.default_rng(1).random((100, 4)) < 0.25) == []
+    assert leaps_of([CHI1, PSI], [0.0, 0.0], one_ladder()) == []
