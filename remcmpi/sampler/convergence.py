@@ -26,7 +26,14 @@ class Draws(NamedTuple):
 def cold_draws(column: Callable[[str], Array], datasets: Sequence[str], periods: Array) -> Draws:
     """Pick rung 0 out of a run's columns, which `column` gives by name."""
     weights, log_posterior, walkers = (column(name)[:, :, 0] for name in ("weight", "log_density", "walker"))
-    return Draws(column("position"), weights, log_posterior, datasets, periods, walkers.astype(np.intp))
+    return Draws(
+        column("position").astype(np.float64, copy=False),
+        weights,
+        log_posterior,
+        datasets,
+        periods,
+        walkers.astype(np.intp),
+    )
 
 
 class Limits(NamedTuple):

@@ -14,6 +14,7 @@ _SHORTEST_STRETCH = 4  # residues: in a loose tail, the torsion prior alone orde
 SHARE = 0.95
 _DRAWS = 1600  # in all, for the torsions
 _MODELS = 800  # in all, for the comparison in space
+_MOST_COMPARED = 16  # ladders are pooled into so many, or the furthest two would be far by chance
 _BACKBONE = ("N", "CA", "C")
 
 
@@ -24,7 +25,8 @@ def judge_structure(molecule: Molecule, draws: Draws, limits: Limits) -> list[Ch
     chosen = np.flatnonzero(_backbone_torsions(molecule) & core[molecule.torsion_residues])
     if not len(chosen):  # a lone residue
         return judge_parameters(draws, limits)
-    stride = max(1, int(draws.log_posterior.size // max(_DRAWS, 8 * limits.ess)))  # which can only understate the ESS
+    # Thinning can only understate the ESS.
+    stride = max(1, int(min(draws.log_posterior.size // max(_DRAWS, 8 * limits.ess), len(torsions) // 100)))
     angles = unwrap(torsions[::stride, :, chosen], draws.periods[chosen])
     name = f"{SHARE:.0%} of {len(chosen)} {'ordered ' * np.array_equal(core, ordered)}backbone torsions"
     return [check_group(name, angles, limits, SHARE), _check_rmsd(molecule, draws.positions, core, limits)]
@@ -80,8 +82,8 @@ def _check_rmsd(molecule: Molecule, positions: Array, ordered: NDArray[np.bool_]
     stride = max(1, len(positions) // max(200, _MODELS // positions.shape[1]))
     atoms = backbone_atoms(molecule, ordered)
     means, variances = [], []
-    for ladder in np.swapaxes(positions[::stride], 0, 1):
-        models = coordinates(molecule, ladder)[:, atoms]
+    for ladders in np.array_split(positions[::stride], min(positions.shape[1], _MOST_COMPARED), axis=1):
+        models = coordinates(molecule, ladders.reshape(-1, ladders.shape[-1]))[:, atoms]
         means.append(mean_structure(models))
         variances.append(np.mean(rmsd(models, means[-1]) ** 2))
     furthest = max(rmsd(np.array(means[k + 1 :]), mean).max() for k, mean in enumerate(means[:-1]))

@@ -15,8 +15,9 @@ from remcmpi.sampler.settings import Leap
 
 _RADIUS = np.radians(40)  # of a mode, and of its box
 _SAMPLE, _MOST_MODES, _RAREST = 600, 6, 0.015  # draws that are searched; and the share of them that makes a mode
+_MOST_LADDERS = 16  # so that each has enough of those draws to show how it mixes
 _SLOW, _HEAVIEST, _BACKBONE_WEIGHT = 2, 30, 8  # of the weights by which leaps are chosen
-_MARGIN, _LONGEST = 4, 36  # hinges on either side of those that differ; and in all
+_MARGIN, _LONGEST = 4, 36  # hinges on either side of those that differ; and about the most in all
 _DIFFERENT, _WIDEST = np.radians([30, 35])  # of a hinge's two means; and of its standard deviation in either mode
 
 
@@ -34,7 +35,8 @@ class Pair(NamedTuple):
 
 def find_leaps(molecule: Molecule, tree: Tree, groups: Sequence[Sequence[int]], draws: Draws) -> list[Leap]:
     """The `groups` of torsions leap as they are. A peptide takes its neighbours along, and leaves the rest in place."""
-    sample, leaps = draws.positions[:: 1 + draws.log_posterior.size // _SAMPLE].astype(np.float64), []
+    sample, leaps = draws.positions[:, :_MOST_LADDERS], []
+    sample = sample[:: 1 + sample[..., 0].size // _SAMPLE]
     for group in map(list, groups):
         for first, second, weight, reach in _pairs_of_modes(sample[..., group]):
             rows = np.column_stack([group, first.centre, _around(second.centre - first.centre), reach])
@@ -42,10 +44,10 @@ def find_leaps(molecule: Molecule, tree: Tree, groups: Sequence[Sequence[int]], 
     for joints in _backbones(molecule, tree):
         chain, names = sample[..., tree.torsion[joints]], molecule.torsion_names[tree.torsion[joints]]
         for a, b in pairwise(np.flatnonzero(names != "omega").tolist()):
-            torsions = tree.torsion[joints[[a, b]]]
-            if np.ptp(molecule.torsion_residues[torsions]):
-                found = (_hinged(tree, joints, chain, [a, b], pair) for pair in _pairs_of_modes(chain[..., [a, b]]))
-                leaps += filter(None, found)
+            if np.ptp(molecule.torsion_residues[tree.torsion[joints[[a, b]]]]):
+                near = slice(low := max(0, a - _LONGEST // 2), b + _LONGEST // 2)
+                for pair in _pairs_of_modes(chain[..., [a, b]]):
+                    leaps += filter(None, [_hinged(tree, joints[near], chain[..., near], [a - low, b - low], pair)])
     return leaps
 
 
@@ -112,7 +114,7 @@ def _hinged(tree: Tree, joints: NDArray[np.intp], chain: Array, boxed: list[int]
         high = max(high, k + _MARGIN + 1) if k < high else high
     for k in differing[differing <= min(boxed)][::-1]:
         low = min(low, k - _MARGIN) if k >= low else low
-    if low < 0 or high > len(joints) or high - low > _LONGEST:
+    if low < 0 or high > len(joints):
         return None
     own, reach = slice(low, high), np.full(len(joints), 0.5)
     spreads = [_around(each - end)[:, own].std(0) for each, end in zip(draws, ends, strict=True)]

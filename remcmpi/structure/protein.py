@@ -21,7 +21,7 @@ from remcmpi.structure.problem import Problem
 RUNGS = 3  # of a ladder, before it grows
 _LONG_RANGE = 5  # residues
 _MODULES = {"dihedral": dihedrals, "jcoupling": jcouplings, "rdc": rdcs, "fret": fret}  # the other kinds are distances
-_PATIENCE = 3.5e9  # gradients times torsions: about three minutes on two cores
+_PATIENCE = 1.5e9  # gradients times torsions: one to two minutes on two cores
 
 
 def data_terms(scene: Scene, datasets: Iterable[Data]) -> list[Term]:

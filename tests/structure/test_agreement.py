@@ -20,12 +20,17 @@ def torsions():
 
 def passed(torsions):
     wrapped = np.angle(np.exp(1j * torsions))
-    draws = Draws(wrapped, np.ones((200, 4, 0)), np.ones((200, 4)), [], np.full(len(LABELS), 2 * np.pi), None)
+    shape = torsions.shape[:2]
+    draws = Draws(wrapped, np.ones((*shape, 0)), np.ones(shape), [], np.full(len(LABELS), 2 * np.pi), None)
     return [check.passed for check in judge_structure(MOLECULE, draws, Limits(1.05, 200))]
 
 
 def test_ladders_that_agree(torsions):
     assert passed(torsions) == [True, True]
+
+
+def test_hundreds_of_ladders_that_agree():
+    assert passed(np.pi + np.random.default_rng(0).normal(0, 0.05, (100, 256, len(LABELS)))) == [True, True]
 
 
 def test_one_hinge_is_within_the_share_of_torsions_but_shows_in_space(torsions):
