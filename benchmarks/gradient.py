@@ -25,7 +25,7 @@ def ours(folder):
     start = time.process_time()
     run = determine_structure(INPUTS, folder, seed=1, **MODEL)
     middle, gradients = time.process_time(), run.store.progress["gradients"]
-    more = resume_structure(folder, sweeps=run.sweeps + 200).store.progress["gradients"] - gradients
+    more = resume_structure(folder, sweeps=run.sweeps + 1000).store.progress["gradients"] - gradients
     return 1e6 * (middle - start) / gradients, 1e6 * (time.process_time() - middle) / more
 
 

@@ -89,7 +89,7 @@ def proteins(folder):
         refining, start = timed(posterior.start, 1)
         target = hybrid_energy(posterior.target, joint=True)
         minimising, _ = timed(minimise, target, posterior.evaluate(start.position).values)
-        step = 1e6 * step_seconds(posterior.model, start, sweeps=4 + 50_000 // (residues * each))
+        step = 1e6 * step_seconds(posterior.model, start, sweeps=20 + 200_000 // (residues * each))
         loaded, by_atom[residues, each] = bool(by_atom), 1e3 * step / len(problem.molecule.names)
         if loaded:
             seconds = command("check", *files), reading, building, refining, minimising
@@ -100,7 +100,7 @@ def proteins(folder):
 
 def runs(folder):
     row("Residues, 4 replicas, 20 sweeps", "run --start", "summary", "report")
-    for residues in 20, 76:  # beyond, it is all refining: twelve times the figure of `proteins`
+    for residues in 20, 76:  # beyond, it is all refining: eight times the figure of `proteins`
         own = tandem_in(folder, residues)
         words = "run", own / "x.nef", "--start", own / "x.pdb", "--replicas", 4, "--warmup", 10, "--sweeps", 10, *ALONE
         with TemporaryDirectory() as out:
