@@ -1,4 +1,7 @@
-"""The paper's 1,444 NOEs to a converged ensemble on two ranks: ubiquitin.py [SEED...]. It needs OpenMM."""
+"""The paper's 1,444 NOEs to a converged ensemble on two ranks: ubiquitin.py [SEED...]. It needs OpenMM.
+
+A seed such as paper1 uses the paper's model.
+"""
 
 import json
 import resource
@@ -23,10 +26,11 @@ problem = read_problem(
 (data,) = problem.datasets
 times = []
 
-for seed in sys.argv[1:] or range(1, 6):
+for seed in sys.argv[1:] or [*"12345", "paper1"]:
+    model = [*common.PAPER_MODEL * seed.startswith("paper"), "--seed", seed.removeprefix("paper")]
     with TemporaryDirectory() as folder:
         start = time.monotonic()
-        remcmpi("run", *common.PAPER_DATA, "--out", folder, "--seed", seed, "--time", "5m", ranks=2, timeout=400)
+        remcmpi("run", *common.PAPER_DATA, *model, "--out", folder, "--time", "5m", ranks=2, timeout=400)
         times.append(seconds := time.monotonic() - start)
         summary = json.loads(remcmpi("summary", folder, "--json").stdout)
         remcmpi("export", folder, file := Path(folder, "ubq.pdb"), "--models", 50)

@@ -108,7 +108,7 @@ def test_bad_arrays(tmp_path, array, models, message):
 
 
 def test_a_runs_draws_are_sorted_along_their_first_component(peptide, tmp_path):
-    determine_structure(peptide, tmp_path / "run", seed=1, replicas=4, warmup=10, sweeps=10)
+    determine_structure(peptide, tmp_path / "run", seed=1, replicas=4, warmup=40, sweeps=100)
     points, names, notes = read_conformers([tmp_path / "run"])
     assert (points.shape, "principal component" in notes[0]) == ((20, 7, 3), True)
     scores = np.linalg.svd((points - points.mean(0)).reshape(20, -1))[0][:, 0]

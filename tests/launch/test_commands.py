@@ -13,12 +13,10 @@ import gemmi
 import numpy as np
 import pytest
 from jobs import COMMAND, finished, remcmpi
-from reference import chi2
 
 from remcmpi.formats.coordinates import read_coordinates
 from remcmpi.molecule.kinematics import coordinates
 from remcmpi.structure.agreement import backbone_atoms, rmsd
-from remcmpi.structure.problem import DataOptions, read_problem
 from remcmpi_analysis import Ensemble
 from remcmpi_launch.main import main
 
@@ -52,25 +50,6 @@ def test_check_counts_the_papers_data(nmr, command):
 
 
 @pytest.mark.timeout(700)
-def test_ubiquitin_from_its_noes(nmr, tmp_path):
-    inputs = nmr / "1d3z/1D3Z.mr", nmr / "1d3z/1D3Z.pdb"
-    options = "--sequence", inputs[1], "--use", "noe", "--unambiguous", "--seed", 1
-    options += "--prior", "repulsion", "--outliers", "off"  # the paper's model; the benchmarks run the default one
-    remcmpi("run", inputs[0], *options, "--out", tmp_path, ranks=2, timeout=600)
-    summary = json.loads(remcmpi("summary", tmp_path, "--json").stdout)
-    assert summary["converged"]
-    remcmpi("export", tmp_path, tmp_path / "ubq.pdb", "--models", 50)
-
-    problem = read_problem(inputs, DataOptions(use=("noe",), unambiguous=True))
-    models = read_coordinates(tmp_path / "ubq.pdb", problem.molecule)
-    core = backbone_atoms(problem.molecule, np.arange(76) < 72)
-    assert rmsd(models[:, core], read_coordinates(nmr / "1d3z/1UBQ.pdb", problem.molecule)[0, core]).mean() < 0.7
-    (noe,) = summary["datasets"]
-    recomputed = np.mean([1444 / chi2(x, problem.datasets[0], np.log(noe["scale"])) for x in models])
-    assert 35 < noe["weight"]["mean"] < 70
-    assert noe["weight"]["mean"] == pytest.approx(recomputed, rel=0.02)
-
-
 def test_the_demo_finds_its_answer_without_mpi(tmp_path):
     done = remcmpi("demo", "--seed", 1, cwd=tmp_path, env=NO_MPI)
     assert "on 1 rank\n" in done.stderr
