@@ -117,8 +117,8 @@ def test_a_runs_draws_are_sorted_along_their_first_component(peptide, tmp_path):
     draws = ensemble.models(20)[[int(name.split()[1]) - 1 for name in names]][:, ensemble.molecule.names == "CA"]
     radii = np.linalg.norm(draws - draws.mean(1, keepdims=True), axis=2)
     assert np.sort(np.linalg.norm(points, axis=2)) == pytest.approx(np.sort(radii), abs=1e-3)
-    with pytest.raises(InputError, match="only 40 draws"):
-        read_conformers([tmp_path / "run"], models=41)
+    with pytest.raises(InputError, match="only 400 draws"):
+        read_conformers([tmp_path / "run"], models=401)
 
 
 def test_a_run_without_samples(peptide, tmp_path):
