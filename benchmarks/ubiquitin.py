@@ -24,14 +24,15 @@ problem = read_problem(
     [common.UBIQUITIN / "1D3Z.mr", common.UBIQUITIN / "1D3Z.pdb"], DataOptions(use=("noe",), unambiguous=True)
 )
 (data,) = problem.datasets
-times = []
+times, paper_times = [], []
 
 for seed in sys.argv[1:] or [*"12345", "paper1"]:
     model = [*common.PAPER_MODEL * seed.startswith("paper"), "--seed", seed.removeprefix("paper")]
     with TemporaryDirectory() as folder:
         start = time.monotonic()
         remcmpi("run", *common.PAPER_DATA, *model, "--out", folder, "--time", "5m", ranks=2, timeout=400)
-        times.append(seconds := time.monotonic() - start)
+        seconds = time.monotonic() - start
+        (paper_times if seed.startswith("paper") else times).append(seconds)
         summary = json.loads(remcmpi("summary", folder, "--json").stdout)
         remcmpi("export", folder, file := Path(folder, "ubq.pdb"), "--models", 50)
         scorer = common.SHARED / "tools" / "score_ensemble.py", file, common.UBIQUITIN / "1UBQ.pdb"
@@ -55,6 +56,7 @@ for seed in sys.argv[1:] or [*"12345", "paper1"]:
         and 35 < weight < 70
         and abs(scaled / weight - 1) < 0.02,
     )
+times = times or paper_times  # the quicker model must not lower the default's median
 steps = np.median(times) / (1e-6 * openmm_peer.step_microseconds(problem, models[0]))
 common.target(
     f"the median run within 125,000 steps of OpenMM: {np.median(times):.0f} s, or {steps:,.0f}", steps <= 125_000

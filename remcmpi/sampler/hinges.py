@@ -39,15 +39,15 @@ def close(closing: Closing, hinges: Table, sense: float, before: Doubles, after:
 
     That is -inf if the chain does not close, or if the reverse move would not lead back.
     """
-    back, growth = closing.back, 0.0
+    back = closing.back
     _follow(closing, hinges, before)
     for i in range(4):
         for axis in range(3):
             closing.goal[i, axis] = closing.frame[i, axis]
-    for reverse in range(2):
-        growth += (2 * reverse - 1) * _solve_closure(closing, hinges, back if reverse else after)
-        for hinge in hinges[: 0 if reverse else len(hinges)]:
-            back[int(hinge[INDEX])] = after[int(hinge[INDEX])] - sense * hinge[SHIFT]
+    arrived = _solve_closure(closing, hinges, after)
+    for hinge in hinges:
+        back[int(hinge[INDEX])] = after[int(hinge[INDEX])] - sense * hinge[SHIFT]
+    growth = _solve_closure(closing, hinges, back) - arrived
     returned = np.isfinite(growth)
     for hinge in hinges:
         returned &= abs(back[int(hinge[INDEX])] - before[int(hinge[INDEX])]) < _RETURNED

@@ -21,6 +21,7 @@ from remcmpi.sampler.trace import Trace
 _ROUGH = (0.005, 0.01, 0.02, 0.035, 0.05)
 _FINE = (0.1, 0.2, 0.4, 0.8)
 _FIRST_REVIEW = 0.4
+_FEWEST_ROWS = 20  # of a trace that says anything
 _MOST_ROUNDS = 20
 _MOST_GROWTHS = 8
 _MOST_ATTEMPTS = 4
@@ -129,11 +130,11 @@ class Warmup:
 
     def _find_leaps(self) -> list[Leap]:
         find = self.strategy.find_leaps
-        return find(self._draws(0)) if find and self.trace.length >= 20 else self.status.leaps
+        return find(self._draws(0)) if find and self.trace.length >= _FEWEST_ROWS else self.status.leaps
 
     def _review(self, final: bool) -> Review | None:
         """New differences are dragged first; then lagging ladders get new starts; and last the ladders grow."""
-        if self.trace.length < 20:
+        if self.trace.length < _FEWEST_ROWS:
             return None
         status, draws = self.status, self._draws(self.trace.length // 2)
         differences = self.strategy.differences(draws) if self.strategy.differences else []

@@ -88,13 +88,10 @@ def anneal(
     steps = min(_STEPS * 2.0**effort * (torsions + 30), max(_MOST_WORK / torsions / sum(_PASSES), 3 * torsions))
     nuisances, given = plan.slow.nuisances[0], plan.start if earlier is None else earlier
     best = _quick_fold(plan, int(steps * _QUICK), target, rng, nuisances) if given is None else Start(given, np.inf, 0)
-    values, energy, gradients = (
-        np.append(best.position[: conformation_size(plan.molecule)], nuisances),
-        np.inf,
-        best.gradients,
-    )
+    size = conformation_size(plan.molecule)
+    values, energy, gradients = np.append(best.position[:size], nuisances), np.inf, best.gradients
     for share in _PASSES:
-        first = np.append(values[: conformation_size(plan.molecule)], nuisances)
+        first = np.append(values[:size], nuisances)
         new = cool(plan.body, plan.slow, int(steps * share), target, rng, first, _REFINING * (plan.start is not None))
         agreed, gradients = abs(new.energy - energy) < _SETTLED * torsions, gradients + new.gradients
         if new.energy < energy:
