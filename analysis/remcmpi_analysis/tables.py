@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from remcmpi.sampler.convergence import resultant
 from remcmpi_analysis import shape
 from remcmpi_analysis.ensemble import Ensemble
 
@@ -34,7 +35,7 @@ def _restraints(ensemble: Ensemble) -> Table:
 
 
 def _residues(ensemble: Ensemble) -> Table:
-    angles = (np.angle(np.exp(1j * np.radians(each)).mean(0), deg=True) for each in ensemble.ramachandran[:2])
+    angles = (np.angle(resultant(np.radians(each)), deg=True) for each in ensemble.ramachandran[:2])
     columns = ensemble.ordered.astype(int), ensemble.uncertainty, *angles, *ensemble.secondary_structure.T
     rows = zip(ensemble.molecule.residues, *columns, strict=True)
     return Table(_RESIDUES, [[r.chain, r.code if r.insertion else r.number, r.name, *rest] for r, *rest in rows])

@@ -48,7 +48,7 @@ def aligned(values: Any, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     return copy
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+def element_pointer(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
@@ -58,7 +58,7 @@ def _shuffle(builder: Any, a: Any, b: Any, order: Sequence[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(order)), list(order)))
 
 
-def _splat(builder: Any, value: Any, lanes: int) -> Any:
+def splat(builder: Any, value: Any, lanes: int) -> Any:
     single = builder.insert_element(ir.Constant(ir.VectorType(value.type, 1), None), value, _I32(0))
     return _shuffle(builder, single, single, [0] * lanes)
 
@@ -76,7 +76,7 @@ def _lanewise(emit: Callable[..., Any], operands: Sequence[Any], result: Any = N
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         spread = [
-            arg if kind == vector else _splat(builder, context.cast(builder, arg, kind, types.float32), vector.lanes)
+            arg if kind == vector else splat(builder, context.cast(builder, arg, kind, types.float32), vector.lanes)
             for arg, kind in zip(args, signature.args, strict=True)
         ]
         return emit(builder, *spread)
@@ -127,14 +127,14 @@ below = _binary(
 def _loader(lanes: int) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
-        return builder.load(_pointer(context, builder, signature, args, kind), align=4)
+        return builder.load(element_pointer(context, builder, signature, args, kind), align=4)
 
     return intrinsic(lambda _, array, index: (Vector(lanes)(array, index), lower))
 
 
 def _filler(lanes: int) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _splat(builder, context.cast(builder, args[0], signature.args[0], types.float32), lanes)
+        return splat(builder, context.cast(builder, args[0], signature.args[0], types.float32), lanes)
 
     return intrinsic(lambda _, value: (Vector(lanes)(value), lower))
 
@@ -153,7 +153,7 @@ def cross(a: Any, b: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, signature, args, args[2].type), align=4)
+        builder.store(args[2], element_pointer(context, builder, signature, args, args[2].type), align=4)
 
     return types.none(array, index, vector), lower
 
@@ -222,14 +222,14 @@ def _emit_power_of_two(builder: Any, v: Any) -> Any:
     return builder.bitcast(builder.shl(biased, ir.Constant(integers, 23)), v.type)
 
 
-_rint = intrinsic(lambda _, a: _lanewise(lambda builder, v: _llvm(builder, "rint", v), (a,)))
+rint = intrinsic(lambda _, a: _lanewise(lambda builder, v: _llvm(builder, "rint", v), (a,)))
 _power_of_two = intrinsic(lambda _, a: _lanewise(_emit_power_of_two, (a,)))
 
 
 @helper
 def exp(v: Any) -> Any:
     """Of numbers up to 80, to float32 precision. It levels off at exp(-60), above the slow subnormal numbers."""
-    whole = _rint(maximum(v, -60.0) * 1.4426950408889634)
+    whole = rint(maximum(v, -60.0) * 1.4426950408889634)
     r = fma(whole, -0.6931471805599453, maximum(-60.0, v))
     series = fma(fma(fma(fma(fma(fma(r, 1 / 720, 1 / 120), r, 1 / 24), r, 1 / 6), r, 0.5), r, 1.0), r, 1.0)
     return series * _power_of_two(whole)
@@ -250,7 +250,7 @@ def sine_and_cosine(angle: float) -> tuple[float, float]:
 @helper
 def phasor(turns: Any) -> Any:
     """The sine and cosine of 2 pi times a vector, to 2e-6."""
-    h = (turns - _rint(turns)) * np.pi
+    h = (turns - rint(turns)) * np.pi
     z = h * h
     s = h * fma(fma(fma(fma(fma(z, -1 / 39916800, 1 / 362880), z, -1 / 5040), z, 1 / 120), z, -1 / 6), z, 1.0)
     c = fma(fma(fma(fma(fma(z, -1 / 3628800, 1 / 40320), z, -1 / 720), z, 1 / 24), z, -0.5), z, 1.0)
@@ -312,8 +312,8 @@ def append_lanes(_: Any, array: Any, count: Any, mask: Any, base: Any) -> Any:
         for shift in 0, 8:
             byte = builder.and_(builder.lshr(mask, mask.type(shift)), mask.type(255))
             bits = builder.load(builder.gep(builder.bitcast(table, row.as_pointer()), [byte]), align=1)
-            found = builder.add(builder.zext(bits, lanes), _splat(builder, builder.add(base, _I32(shift)), 8))
-            builder.store(found, _pointer(context, builder, signature, (values, count), lanes), align=4)
+            found = builder.add(builder.zext(bits, lanes), splat(builder, builder.add(base, _I32(shift)), 8))
+            builder.store(found, element_pointer(context, builder, signature, (values, count), lanes), align=4)
             count = builder.add(count, builder.ctpop(byte))
         return count
 
@@ -325,7 +325,7 @@ def repeat_index(_: Any, array: Any, start: Any, value: Any) -> Any:
     """Set 16 elements of a uint32 array to one value."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        values = _splat(builder, context.cast(builder, args[2], signature.args[2], types.uint32), LANES)
-        builder.store(values, _pointer(context, builder, signature, args, values.type), align=4)
+        values = splat(builder, context.cast(builder, args[2], signature.args[2], types.uint32), LANES)
+        builder.store(values, element_pointer(context, builder, signature, args, values.type), align=4)
 
     return types.none(array, start, value), lower

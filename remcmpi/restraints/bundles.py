@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from remcmpi.compiled.cache import helper
 from remcmpi.compiled.kernels import Indices, Singles
-from remcmpi.compiled.vectors import LANES, aligned, fill16, fma, padded
+from remcmpi.compiled.vectors import LANES, aligned, fill16, fma, load16, padded, store
 from remcmpi.molecule.kinematics import Atoms
 from remcmpi.molecule.pairs import Pairs, as_pairs, push, separate
 
@@ -22,6 +22,7 @@ class Bundles(NamedTuple):
     atoms: Atoms
     pairs: Pairs
     starts: Indices  # (bundles + 1,) each bundle's first pair
+    kept: Singles  # scratch (5 * pairs,) each row's separations and r^-8
 
 
 def bundle(atoms: Atoms, pairs: Sequence[NDArray[np.intp]]) -> tuple[Bundles, NDArray[np.intp]]:
@@ -36,7 +37,7 @@ def bundle(atoms: Atoms, pairs: Sequence[NDArray[np.intp]]) -> tuple[Bundles, ND
             block[: len(pairs[member]), lane] = pairs[member]
         blocks.append(block.reshape(-1, 2))
     starts = np.cumsum([0, *map(len, blocks)]).astype(np.uint32)
-    return Bundles(atoms, as_pairs(np.concatenate(blocks)), starts), order
+    return Bundles(atoms, as_pairs(np.concatenate(blocks)), starts, aligned(np.zeros(5 * starts[-1]))), order
 
 
 def in_lanes(values: NDArray[np.floating]) -> Singles:
@@ -48,8 +49,13 @@ def sixth_powers(bundles: Bundles, k: int) -> Any:
     """The sums of r^-6 of bundle k."""
     sums = fill16(0.0)
     for row in range(bundles.starts[k], bundles.starts[k + 1], LANES):
-        inverse = 1.0 / separate(bundles.atoms.positions, bundles.pairs, row)[0]
-        sums = fma(inverse * inverse, inverse, sums)
+        squared, separations = separate(bundles.atoms.positions, bundles.pairs, row)
+        inverse = 1.0 / squared
+        fourth = inverse * inverse
+        sums = fma(fourth, inverse, sums)
+        for i in range(4):
+            store(bundles.kept, 5 * row + LANES * i, separations[i])
+        store(bundles.kept, 5 * row + LANES * 4, fourth * fourth)
     return sums
 
 
@@ -57,6 +63,6 @@ def sixth_powers(bundles: Bundles, k: int) -> Any:
 def push_sixth_powers(bundles: Bundles, k: int, slopes: Any) -> None:
     """Add the gradient of bundle k, whose `slopes` are -6 dE/dsum."""
     for row in range(bundles.starts[k], bundles.starts[k + 1], LANES):
-        squared, separations = separate(bundles.atoms.positions, bundles.pairs, row)
-        inverse = 1.0 / (squared * squared)
-        push(bundles.atoms.gradient, bundles.pairs, row, separations, slopes * inverse * inverse)
+        kept, at = bundles.kept, 5 * row
+        separations = load16(kept, at), load16(kept, at + 16), load16(kept, at + 32), load16(kept, at + 48)
+        push(bundles.atoms.gradient, bundles.pairs, row, separations, slopes * load16(kept, at + 64))

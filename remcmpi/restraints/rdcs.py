@@ -65,7 +65,7 @@ def _medium_terms(scene: Scene, datasets: list[Data]) -> list[Term]:
     scales = [scene.nuisances.normal(f"scale_{data.name}", 0.0, _SCALE_WIDTH, release=0.0) for data in datasets[1:]]
     measured = np.concatenate([in_lanes(data.upper[order]) for data, order in zip(datasets, orders, strict=True)])
     medium = Medium(
-        bundles=Bundles(scene.atoms, pairs, starts),
+        bundles=layouts[0]._replace(pairs=pairs, starts=starts),
         firsts=firsts.astype(np.uint32),
         sizes=np.array([data.used for data in datasets], np.float64),
         weights=np.array(weights, np.uint32),

@@ -73,11 +73,17 @@ def diagnose(values: Array, with_ess: bool = True) -> tuple[Array, Array]:
     return rhat, ess
 
 
+def resultant(angles: Array) -> NDArray[np.complex128]:
+    """The mean of exp(i angle) over the first axis. Its angle is the circular mean, its size the order parameter."""
+    singles = angles.astype(np.float32)  # whose sines are many times faster
+    return np.cos(singles).mean(0, np.float64) + 1j * np.sin(singles).mean(0, np.float64)
+
+
 def unwrap(values: Array, periods: Array) -> Array:
     """Shift periodic values (..., k) by whole periods to lie around their circular mean."""
     result, periodic = values.copy(), periods > 0
     turns = values[..., periodic] / periods[periodic]
-    mean = np.angle(np.exp(2j * np.pi * turns).mean(tuple(range(values.ndim - 1)))) / (2 * np.pi)
+    mean = np.angle(resultant(2 * np.pi * turns.reshape(np.prod(turns.shape[:-1]), -1))) / (2 * np.pi)
     result[..., periodic] -= np.round(turns - mean) * periods[periodic]
     return result
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -141,21 +142,21 @@ class Run:
             if status.warm:
                 self._begin_sampling()
             return
+        draws = cache(lambda: self.journal.draws())
         if status.sweeps == next_test(status.sweeps - 1):
-            self._add_moves()
+            self._add_moves(draws)
         if self.settings.sweeps is None:
-            self._test_convergence()
+            self._test_convergence(draws)
         elif status.sweeps == self.settings.sweeps:
             status.ending = "sweeps"
 
-    def _add_moves(self) -> None:
+    def _add_moves(self, draws: Callable[[], Draws]) -> None:
         """A mode may turn up only after warm-up. Each move is exact, and they change ever more seldom."""
         strategy, status = self.ladders.posterior.strategy, self.status
 
         def find() -> tuple[list[Drag], list[Leap]]:
-            draws = self.journal.draws()
-            drags = new_drags(strategy.differences(draws), status.drags) if strategy.differences else []
-            return status.drags + drags, strategy.find_leaps(draws) if strategy.find_leaps else []
+            drags = new_drags(strategy.differences(draws()), status.drags) if strategy.differences else []
+            return status.drags + drags, strategy.find_leaps(draws()) if strategy.find_leaps else []
 
         if strategy.learns_moves:
             status.drags, status.leaps = self.ranks.on_root(find)
@@ -166,11 +167,11 @@ class Run:
         if self.settings.sweeps is not None:
             status.ending = "sweeps" if status.sweeps >= self.settings.sweeps else None
         elif status.sweeps and status.sweeps == next_test(status.sweeps - 1):
-            self._test_convergence()  # a run that stopped here may need no more
+            self._test_convergence(lambda: self.journal.draws())  # a run that stopped here may need no more
 
-    def _test_convergence(self) -> None:
+    def _test_convergence(self, draws: Callable[[], Draws]) -> None:
         limits, extra = Limits(RHAT, self.settings.ess), self.ladders.posterior.strategy.judge
-        self.status.checks = self.ranks.on_root(lambda: judge(self.journal.draws(), limits, extra, stop_early=True))
+        self.status.checks = self.ranks.on_root(lambda: judge(draws(), limits, extra, stop_early=True))
         if all(check.passed for check in self.status.checks):
             self.status.ending = "converged"
 

@@ -6,7 +6,7 @@ from scipy.ndimage import binary_opening
 
 from remcmpi.molecule.kinematics import coordinates
 from remcmpi.molecule.topology import Molecule
-from remcmpi.sampler.convergence import Array, Check, Draws, Limits, check_group, judge_parameters, unwrap
+from remcmpi.sampler.convergence import Array, Check, Draws, Limits, check_group, judge_parameters, resultant, unwrap
 
 #: A residue is ordered if the circular order parameters of its phi and psi average at least this.
 ORDERED = 0.9
@@ -40,7 +40,7 @@ def core_residues(ordered: NDArray[np.bool_]) -> NDArray[np.bool_]:
 def ordered_residues(molecule: Molecule, torsions: Array) -> NDArray[np.bool_]:
     """(residues,) Ordered within any one ladder, so that ladders which disagree cannot pass as disorder."""
     backbone = _backbone_torsions(molecule)
-    order = np.hypot(np.cos(torsions[..., backbone]).mean(0), np.sin(torsions[..., backbone]).mean(0))
+    order = np.abs(resultant(torsions[..., backbone]))
     residues, count = molecule.torsion_residues[backbone], len(molecule.residues)
     means = [np.bincount(residues, row, count) / np.maximum(np.bincount(residues, minlength=count), 1) for row in order]
     return binary_opening(np.max(means, axis=0) >= ORDERED, np.ones(_SHORTEST_STRETCH))

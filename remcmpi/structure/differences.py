@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from remcmpi.molecule.topology import Molecule
-from remcmpi.sampler.convergence import Array, Draws
+from remcmpi.sampler.convergence import Array, Draws, resultant
 from remcmpi.sampler.settings import Drag
 from remcmpi.structure.agreement import ordered_residues
 
@@ -33,7 +33,7 @@ def _walker_means(molecule: Molecule, draws: Draws) -> list[_Means]:
     ordered = ordered_residues(molecule, torsions)[molecule.torsion_residues]
     for ladder, walkers in enumerate(draws.walkers.T):
         for walker in np.flatnonzero(np.bincount(walkers) >= _FEWEST_DRAWS):
-            mean = np.exp(1j * torsions[walkers == walker, ladder]).mean(0) * ordered
+            mean = resultant(torsions[walkers == walker, ladder]) * ordered
             found.append((-draws.log_posterior[walkers == walker, ladder].mean(), mean))
     return [mean for _, mean in sorted(found, key=lambda each: each[0])]
 

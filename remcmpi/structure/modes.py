@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from remcmpi.molecule.kinematics import Tree
 from remcmpi.molecule.topology import Molecule
-from remcmpi.sampler.convergence import Array, Draws
+from remcmpi.sampler.convergence import Array, Draws, resultant
 from remcmpi.sampler.hinges import screws
 from remcmpi.sampler.settings import Leap
 
 _RADIUS = np.radians(40)  # of a mode, and of its box
+_TICKS = 2**16 / (2 * np.pi)  # in a radian, so that uint16 wraps around with the angle
 _SAMPLE, _MOST_MODES, _RAREST = 600, 6, 0.015  # draws that are searched; and the share of them that makes a mode
 _MOST_LADDERS = 16  # so that each has enough of those draws to show how it mixes
 _SLOW, _HEAVIEST, _BACKBONE_WEIGHT = 2, 30, 8  # of the weights by which leaps are chosen
@@ -55,24 +56,21 @@ def _around(angles: np.ndarray) -> np.ndarray:
     return angles - 2 * np.pi * np.rint(angles / (2 * np.pi))
 
 
-def _mean(angles: Array) -> Array:
-    return np.angle(np.exp(1j * angles).mean(0))
-
-
 def _modes(angles: Array) -> Iterator[Mode]:
     """Of (draws, ladders, members), the densest first."""
     points = angles.reshape(-1, angles.shape[-1])
     if np.abs(_around(points - points[0])[:, :2]).max() < _RADIUS:  # as for most, which have one mode
         return
-    near, left = np.ones((len(points), len(points)), bool), np.ones(len(points), bool)
-    for column in points.T.astype(np.float32):
-        near &= np.abs(_around(column[:, None] - column)) < _RADIUS
+    near, left, reach = np.ones((len(points), len(points)), bool), np.ones(len(points), bool), int(_RADIUS * _TICKS)
+    for column in np.rint(points.T * _TICKS).astype(np.int64).astype(np.uint16):
+        near &= column[:, None] + reach - column < 2 * reach
+    counts = np.count_nonzero(near, 0)
     for _ in range(_MOST_MODES):
-        own = near[(near[:, left].sum(1) * left).argmax()] & left
+        own = near[(counts * left).argmax()] & left
         if own.sum() < max(2, _RAREST * len(points)):
             return
-        left &= ~own
-        yield Mode(_mean(points[own]), own.reshape(angles.shape[:2]))
+        left, counts = left & ~own, counts - np.count_nonzero(near[own], 0)
+        yield Mode(np.angle(resultant(points[own])), own.reshape(angles.shape[:2]))
 
 
 def _pairs_of_modes(angles: Array) -> Iterator[Pair]:
@@ -81,8 +79,8 @@ def _pairs_of_modes(angles: Array) -> Iterator[Pair]:
     Close ones count only if they mix slowly, for they may be halves of one broad mode.
     """
     for first, second in combinations(_modes(angles), 2):
-        apart, weight = np.abs(_around(second.centre - first.centre)), _weight(first, second)
-        if apart[:2].max() > (_RADIUS if weight > _SLOW else 2 * _RADIUS):
+        apart = np.abs(_around(second.centre - first.centre))
+        if (gap := apart[:2].max()) > _RADIUS and ((weight := _weight(first, second)) > _SLOW or gap > 2 * _RADIUS):
             reach = np.full(len(apart), _RADIUS)
             reach[apart.argmax()] = min(_RADIUS, 0.49 * apart.max())  # so that the boxes do not overlap
             yield Pair(first, second, weight, reach / (2 * np.pi))
@@ -91,7 +89,8 @@ def _pairs_of_modes(angles: Array) -> Iterator[Pair]:
 def _weight(first: Mode, second: Mode) -> int:
     """By the share of the variance in which of the two a draw is that lies between quarters of ladders."""
     lead = first.draws * 1.0 - second.draws
-    between = np.var([part.mean(0) for part in np.array_split(lead, min(4, len(lead)))]) / lead.var()
+    edges = np.unique(np.arange(5) * len(lead) // 4)
+    between = np.var(np.add.reduceat(lead, edges[:-1]) / np.diff(edges)[:, None]) / lead.var()
     return int(np.clip(1 + 100 * (between - 5 / len(lead)), 1, _HEAVIEST))  # chance gives 4 / draws
 
 
@@ -107,7 +106,7 @@ def _backbones(molecule: Molecule, tree: Tree) -> list[NDArray[np.intp]]:
 def _hinged(tree: Tree, joints: NDArray[np.intp], chain: Array, boxed: list[int], pair: Pair) -> Leap | None:
     """Over the stretch in which the two modes differ. None if that is too long, or either mode too loose."""
     draws = chain[pair.first.draws], chain[pair.second.draws]
-    ends = [_mean(each) for each in draws]
+    ends = [np.angle(resultant(each)) for each in draws]
     shifts, low, high = _around(ends[1] - ends[0]), min(boxed) - _MARGIN, max(boxed) + _MARGIN + 1
     differing = np.flatnonzero(np.abs(shifts) > _DIFFERENT)
     for k in differing[differing >= max(boxed)]:
