@@ -10,10 +10,11 @@ from tempfile import TemporaryDirectory
 
 import common
 
-TESTS = "mixture_weights or two_data_sets or calibration or analytic"
+TESTS = "mixture_weights or two_data_sets or calibration or analytic or its_own_distribution"
 MUTATIONS = {
     "the swap rule is too lenient": ("np.exp(min(gain, 0.0))", "np.exp(min(0.5 * gain, 0.0))"),
     "the gamma shape is off by a half": ("gamma(board.stream, shape)", "gamma(board.stream, shape + 0.5)"),
+    "a swap ignores the partner's rung": ("other[2 * len(board.terms.size) :]", "other"),
     "weights are drawn before the swaps": ("            swap_rows(board.reports, a, a + 1)\n", ""),
 }
 
@@ -25,7 +26,17 @@ for name, (right, wrong) in MUTATIONS.items():
         assert source.read_text().count(right) == 1
         source.write_text(source.read_text().replace(right, wrong))
         environment = os.environ | {"PYTHONPATH": "tests", "NUMBA_CACHE_DIR": folder}
-        words = sys.executable, "-m", "pytest", "-q", "-rf", "tests/sampler", "-k", TESTS
+        words = (
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-rf",
+            "tests/sampler",
+            "tests/structure/test_unfolding.py",
+            "-k",
+            TESTS,
+        )
         out = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True).stdout
     failed = re.findall(r"^FAILED \S+::(\S+)", out, re.MULTILINE)
     common.target(f"{name}: caught by {', '.join(failed)}", bool(failed) and "AssertionError" in out)

@@ -43,7 +43,7 @@ def rank_zero(posterior, replicas, store, folder, sweeps=3000):
     deciding = recording = 0.0
     for sweep in range(sweeps):
         misfits = rng.normal([28, 140, 4, 0.1], [0.6, 14, 1, 0.01], (replicas, 4))
-        ladders.board.reports[:, exchange.MISFITS : exchange.MISFITS + 4] = misfits
+        ladders.board.reports[:, exchange.MISFITS :] = np.tile(misfits, 3)
         ladders.kept[...] = rng.uniform(-3, 3, ladders.kept.shape)
         start = time.perf_counter()
         exchange.decide(board.address, sweep)

@@ -10,7 +10,7 @@ from jobs import TESTS, TIMEOUT, finished, started
 SCRIPT = """
 import numpy as np
 from remcmpi.sampler import tempering as t
-terms = t.Terms(*np.array([[1.0], [0], [1], [0], [0], [0], [-1]]))
+terms = t.Terms(*np.array([[1.0], [0], [1], [0], [0], [0], [-1], [0]]))
 print(t.log_density(terms, 1, np.array([4.0])), sum(t._fill_log_density.stats.cache_hits.values()))
 """
 

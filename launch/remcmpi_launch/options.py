@@ -79,6 +79,7 @@ COMMANDS = {
             Option("--ladders", count, "N", "independent ladders, at least 4"),
             Option("--warmup", whole, "N", "sweeps in a round of warm-up; switches growth off"),
             Option("--hottest", number, "BETA", "the likelihood's power on the last rung; 0 gives the evidence"),
+            Option("--unfold", None, "", "long ladders, on which the chain unfolds and folds again"),
             Option(
                 "--weights",
                 weight,

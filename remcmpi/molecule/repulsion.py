@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from remcmpi.compiled.cache import helper
-from remcmpi.compiled.kernels import Doubles, Kernel, Pointer, Singles, relay, unpacker
+from remcmpi.compiled.kernels import Doubles, Indices, Kernel, Pointer, Singles, relay, unpacker
 from remcmpi.compiled.vectors import LANES, fill16, fma, load16, maximum, sqrt, total
 from remcmpi.molecule.angles import neighbours
 from remcmpi.molecule.geometry import axes
 from remcmpi.molecule.kinematics import Atoms
 from remcmpi.molecule.neighbours import Search, build_search, find_overlaps
 from remcmpi.molecule.pairs import Pairs, as_pairs, push, separate
-from remcmpi.molecule.topology import Molecule
-from remcmpi.sampler.tempering import LINEAR
+from remcmpi.molecule.topology import LONG_RANGE, Molecule
+from remcmpi.sampler.tempering import FADED, LINEAR, ROW
 
 STIFFNESS = 25.0 / (0.0019872043 * 300.0)  # kT / angstrom^4, from 25 kcal/mol
 ONE_FOUR_ALLOWANCE = 0.3  # angstrom
@@ -41,6 +41,8 @@ class Repulsion(NamedTuple):
     fixed_pairs: int
     pairs: Pairs
     contacts: Singles  # angstrom, for each pair
+    residues: Indices  # (padded atoms,) each one's index
+    shares: Singles  # scratch: what is left of each pair's soft part, on a ladder that unfolds
     results: Doubles  # (1,) the core's misfit, on its way between the two kernels
 
 
@@ -84,6 +86,8 @@ def build_repulsion(molecule: Molecule, atoms: Atoms) -> Repulsion:
         fixed_pairs=len(touching),
         pairs=as_pairs(np.pad(fixed[touching], ((0, room), (0, 0)))),
         contacts=np.pad(contacts[touching], (0, room)).astype(np.float32),
+        residues=np.pad(molecule.residue_index, (0, size - len(radii))).astype(np.uint32),
+        shares=np.ones(len(touching) + room, np.float32),
         results=np.zeros(1),
     )
 
@@ -123,15 +127,17 @@ _unpack = unpacker(Repulsion)
 
 
 @helper
-def _list_pairs(repulsion: Repulsion) -> int:
+def _list_pairs(repulsion: Repulsion, faded: float) -> int:
     """Returns how many there are, or -1. Pairs of padding atoms fill up the last vector."""
-    atoms, search, fixed_pairs, pairs, contacts, _ = repulsion
+    atoms, search, fixed_pairs, pairs, contacts, residues, shares, _ = repulsion
     count = find_overlaps(search, atoms.positions, pairs, fixed_pairs)
     if count >= 0:
         for k in range(count, count + LANES):
             pairs.first[k], pairs.second[k] = len(search.x) - 2, len(search.x) - 1
         for k in range(np.uint64(fixed_pairs), np.uint64(count + LANES)):
             contacts[k] = search.radii[pairs.first[k]] + search.radii[pairs.second[k]]
+            if faded > 0.0:
+                shares[k] = 1.0 - faded * (residues[pairs.second[k]] >= residues[pairs.first[k]] + LONG_RANGE)
             pairs.first[k] *= 4
             pairs.second[k] *= 4
     return count
@@ -157,15 +163,16 @@ def _core_part(energy: Any) -> tuple[Any, Any]:
 def _soft_and_core(context: int, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
     """One pass serves both terms. The core's tempering is the table's next row."""
     repulsion = _unpack(context)
-    atoms, _, _, pairs, contacts, results = repulsion
-    soft_factor, core_factor = 2 * tempering[LINEAR], 2 * tempering[4 + LINEAR]
-    count = _list_pairs(repulsion) if soft_factor > 0.0 else 0  # annealing starts without repulsion
+    atoms, _, _, pairs, contacts, _, shares, results = repulsion
+    soft_factor, core_factor, faded = 2 * tempering[LINEAR], 2 * tempering[ROW + LINEAR], tempering[FADED]
+    count = _list_pairs(repulsion, faded) if soft_factor > 0.0 else 0  # annealing starts without repulsion
     soft, core = fill16(0.0), fill16(0.0)
     for k in range(0, count, LANES):
         squared, separations = separate(atoms.positions, pairs, k)
         energy, slopes = _quartic(squared, load16(contacts, k))
         in_core, share = _core_part(energy)
-        soft, core = soft + (energy - in_core), core + in_core
-        push(atoms.gradient, pairs, k, separations, slopes * fma(share, core_factor - soft_factor, soft_factor))
+        left = load16(shares, k) if faded > 0.0 else fill16(1.0)
+        soft, core, factor = fma(left, energy - in_core, soft), core + in_core, left * soft_factor
+        push(atoms.gradient, pairs, k, separations, slopes * fma(share, core_factor - factor, factor))
     results[0] = 2 * total(core)
     return 2 * total(soft) if count >= 0 else np.inf

@@ -15,6 +15,7 @@ from remcmpi.molecule.fragments import Form, Fragment, ImpossibleVariant, build_
 from remcmpi.molecule.geometry import Points, axes
 from remcmpi.molecule.sequence import AMINO_ACIDS, CAPS, IONS, Residue
 
+LONG_RANGE = 5  # residues between two atoms, from which on their contact is tertiary
 _BODY_SPACING = 30.0  # angstrom
 
 AtomKey = tuple[int, str]  # residue index, atom name

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from remcmpi.molecule.topology import LONG_RANGE, Molecule
+
 
 @dataclass(frozen=True, eq=False)
 class Data:
@@ -31,6 +33,12 @@ class Data:
     @property
     def used(self) -> int:
         return len(self.atoms)
+
+    def long_range(self, molecule: Molecule) -> NDArray[np.bool_]:
+        """(used,) Those of which every pair of atoms is far apart in the sequence."""
+        residues = molecule.residue_index[np.concatenate(self.atoms)]
+        starts = np.cumsum([0, *map(len, self.atoms[:-1])])
+        return np.minimum.reduceat(np.ptp(residues, axis=1), starts) >= LONG_RANGE
 
     def only(self, chosen: NDArray[np.intp]) -> Self:
         atoms = tuple(self.atoms[k] for k in chosen)

@@ -52,7 +52,8 @@ def _term(scene: Scene, data: Data) -> Term:
     scaled = data.kind == "noe" and not bounds
     # Until there is a fold, the scale would only make up for the lack of one.
     scale = scene.nuisances.normal(f"log_scale_{data.name}", 0.0, SCALE_WIDTH, release=0.6) if scaled else -1
-    likelihood = build_likelihood(scene, data, errors, upper - lower, stray=_stray(scene, data) / unit)
+    fading = data.long_range(scene.molecule)[order]
+    likelihood = build_likelihood(scene, data, errors, upper - lower, _stray(scene, data) / unit, fading)
     record = Distances(bundles, likelihood, linear, scale, *map(in_lanes, (lower, upper, lower, lower)))
     return build_term(data, errors, _misfit, record, order)
 

@@ -7,6 +7,9 @@ so their misfit is -2 log p, of the normalised density
 
 r is zero over the `width` between the bounds. T is the area of the two tails: sqrt(2 pi / w), or von Mises's
 on a circle. pi is the share of false restraints, whose values have the density `stray` whatever the structure.
+
+On a ladder that unfolds, long-range distances fade: a true one's density is raised to the power beta. In chi2, its
+square gives way to a typical one instead, or the weight would rise to make up for the loss.
 """
 
 from collections.abc import Callable
@@ -23,7 +26,7 @@ from remcmpi.molecule.topology import Molecule
 from remcmpi.restraints.data import Data
 from remcmpi.restraints.nuisances import Nuisances
 from remcmpi.sampler.model import CustomDataSet, DataSet
-from remcmpi.sampler.tempering import LINEAR, slope
+from remcmpi.sampler.tempering import FADED, LINEAR, slope
 
 #: The prior of the share of false restraints is flat in its logarithm, between these.
 FALSE_SHARES = (1e-4, 0.25)
@@ -56,8 +59,10 @@ class Likelihood(NamedTuple):
     false_share: int  # of log(pi), or -1
     circular: int
     stray: float
+    typical: float  # error
     widths: Singles  # (padded restraints,)
     present: Singles  # (padded restraints,) 1, or 0 in an empty lane
+    fading: Singles  # (padded restraints,) 1 for those that fade on a ladder that unfolds
     residuals: Singles  # scratch, which the kernel fills in
     slopes: Singles  # scratch: dE/dr
     doubts: Singles  # scratch: each one's probability of being false
@@ -72,6 +77,7 @@ class Term(NamedTuple):
     residuals: Singles
     doubts: Singles
     order: NDArray[np.intp]
+    pull: float = 0.0  # the summed typical weights of the restraints that fade
 
 
 def add_weight(scene: Scene, data: Data, errors: Errors) -> int:
@@ -80,9 +86,9 @@ def add_weight(scene: Scene, data: Data, errors: Errors) -> int:
 
 
 def build_likelihood(
-    scene: Scene, data: Data, errors: Errors, widths: ArrayLike = 0.0, stray: float = 0.0
+    scene: Scene, data: Data, errors: Errors, widths: ArrayLike = 0.0, stray: float = 0.0, fading: ArrayLike = 0.0
 ) -> Likelihood:
-    """`widths` are in the order of the lanes."""
+    """`widths` and `fading` are in the order of the lanes."""
     circular, size = data.kind == "dihedral", padded(data.used)
     weight = false_share = -1
     if circular or data.outliers or data.likelihood == "bounds":
@@ -97,7 +103,8 @@ def build_likelihood(
         return aligned(np.pad(np.broadcast_to(values, data.used), (0, size - data.used), constant_values=empty))
 
     scratch = (lanes(0.0) for _ in range(3))
-    return Likelihood(weight, false_share, circular, stray, lanes(widths, 1.0), lanes(1.0), *scratch)
+    given = lanes(widths, 1.0), lanes(1.0), lanes(fading)
+    return Likelihood(weight, false_share, circular, stray, errors.typical, *given, *scratch)
 
 
 def build_term(
@@ -112,26 +119,29 @@ def build_term(
         else CustomDataSet(data.name, kernel, data.used, f"log_weight_{data.name}", args)
     )
     order = np.arange(data.used) if order is None else order
-    return Term(dataset, kernel, errors, likelihood.residuals, likelihood.doubts, order)
+    pull = float(likelihood.fading.sum()) / errors.typical**2
+    return Term(dataset, kernel, errors, likelihood.residuals, likelihood.doubts, order, pull)
 
 
 @helper
 def weigh(likelihood: Likelihood, x: Pointer, gradient: Pointer, tempering: Pointer) -> float:
     """The misfit of the residuals. Fills in their slopes, and adds the gradient of log(w) and log(pi)."""
     if likelihood.weight >= 0:
-        return _weigh_mixture(likelihood, x, gradient, 2 * tempering[LINEAR])
+        return _weigh_mixture(likelihood, x, gradient, 2 * tempering[LINEAR], tempering[FADED])
     residuals, squares = likelihood.residuals, fill16(0.0)
     for k in range(0, len(residuals), LANES):
-        squares = fma(load16(residuals, k), load16(residuals, k), squares)
+        lost = load16(likelihood.fading, k) * tempering[FADED]
+        store(likelihood.slopes, k, load16(residuals, k) * (1.0 - lost))
+        squares += fma(load16(likelihood.slopes, k), load16(residuals, k), lost * likelihood.typical**2)
     chi2 = total(squares)
     factor = 2 * slope(tempering, chi2)
     for k in range(0, len(residuals), LANES):
-        store(likelihood.slopes, k, load16(residuals, k) * factor)
+        store(likelihood.slopes, k, load16(likelihood.slopes, k) * factor)
     return chi2
 
 
 @helper
-def _weigh_mixture(likelihood: Likelihood, x: Pointer, gradient: Pointer, beta: float) -> float:
+def _weigh_mixture(likelihood: Likelihood, x: Pointer, gradient: Pointer, beta: float, faded: float) -> float:
     w = np.exp(x[likelihood.weight])
     area, shrinkage = _von_mises_area(w) if likelihood.circular else (np.sqrt(2 * np.pi / w), 0.5)
     share = np.exp(x[likelihood.false_share]) if likelihood.false_share >= 0 else 0.0
@@ -140,8 +150,9 @@ def _weigh_mixture(likelihood: Likelihood, x: Pointer, gradient: Pointer, beta: 
         r, present = load16(likelihood.residuals, k), load16(likelihood.present, k)
         tails, penalty = present * area, r * r * (0.5 * w)
         height = 1.0 / (load16(likelihood.widths, k) + tails)
+        left = 1.0 - load16(likelihood.fading, k) * faded
         if share > 0.0:
-            true = exp(0.0 - penalty) * height * (1.0 - share)
+            true = (exp(left * (log(height) - penalty)) if faded else exp(0.0 - penalty) * height) * (1.0 - share)
             density = true + share * likelihood.stray
             trust = present * true / density
             energy -= total(present * log(density))
@@ -149,9 +160,9 @@ def _weigh_mixture(likelihood: Likelihood, x: Pointer, gradient: Pointer, beta: 
             store(likelihood.doubts, k, present - trust)
         else:
             trust = present
-            energy += total(penalty - log(height))
-        by_weight += trust * (penalty - tails * height * shrinkage)
-        store(likelihood.slopes, k, trust * r * (beta * w))
+            energy += total(left * (penalty - log(height)))
+        by_weight += left * trust * (penalty - tails * height * shrinkage)
+        store(likelihood.slopes, k, left * trust * r * (beta * w))
     gradient[likelihood.weight] += beta * total(by_weight)
     if share > 0.0:
         gradient[likelihood.false_share] += beta * total(by_share)

@@ -12,10 +12,10 @@ import numpy as np
 from remcmpi.compiled.cache import entry, helper
 from remcmpi.compiled.kernels import Doubles, Table, unpacker
 from remcmpi.sampler.streams import SWAP, WEIGHT, Stream, begin, gamma, new_stream, uniform
-from remcmpi.sampler.tempering import Terms, conditional, marginal_energy
+from remcmpi.sampler.tempering import ROW, Terms, conditional, marginal_energy
 
 # A replica's report to rank 0, and rank 0's order to it. Replica = ladder * rungs + rung.
-# The misfits are followed by the weights of custom data sets.
+# The misfits are followed by the weights of custom data sets, and then by the misfits on the partner's rung.
 STOPPING, GRADIENTS, ACCEPTED, MISFITS = range(4)
 COMMAND, SOURCE, WEIGHTS = range(3)
 # A walker is a state, followed as it changes rungs.
@@ -29,13 +29,13 @@ class Board(NamedTuple):
     seed: int
     terms: Terms
     betas: Doubles  # (rungs,)
-    reports: Table  # (replicas, 3 + 2 * terms)
+    reports: Table  # (replicas, 3 + 3 * terms)
     orders: Table  # (replicas, 2 + terms)
     walkers: Table  # (replicas, 2)
     rejection: Doubles  # (rungs - 1,) the mean over the ladders, summed over sweeps
     acceptance: Doubles  # (rungs,) of HMC, likewise
     totals: Doubles  # (3,)
-    tempering: Doubles  # scratch (4,)
+    tempering: Doubles  # scratch (ROW,)
     stream: Stream
 
 
@@ -47,13 +47,13 @@ def build_board(seed: int, terms: Terms, betas: Doubles, ladders: int) -> Board:
         seed=seed,
         terms=terms,
         betas=betas,
-        reports=np.zeros((len(walkers), MISFITS + 2 * count)),
+        reports=np.zeros((len(walkers), MISFITS + 3 * count)),
         orders=np.zeros((len(walkers), WEIGHTS + count)),
         walkers=walkers,
         rejection=np.zeros(rungs - 1),
         acceptance=np.zeros(rungs),
         totals=np.zeros(3),
-        tempering=np.zeros(4),
+        tempering=np.zeros(ROW),
         stream=new_stream(),
     )
 
@@ -84,16 +84,35 @@ def decide(context: int, sweep: int) -> bool:
 def _swap(board: Board, ladder: int, ladders: int, sweep: int) -> None:
     rungs = len(board.betas)
     begin(board.stream, board.seed, SWAP, ladder, 0, sweep)
-    first = ladder * rungs
-    for rung in range(rungs - 1):
+    first, terms = ladder * rungs, len(board.terms.size)
+    # Misfits that do not depend on the rung also tell of the pairs whose turn it is not.
+    stride = 2 if depends_on_rung(board.terms) else 1
+    for rung in range(sweep % stride, rungs - 1, stride):
         chance = _swap_chance(board, first + rung, rung)
-        board.rejection[rung] += (1.0 - chance) / ladders
+        board.rejection[rung] += stride * (1.0 - chance) / ladders
         board.reports[first + rung, ACCEPTED] = chance
     for a in range(first + sweep % 2, first + rungs - 1, 2):
         if uniform(board.stream) < board.reports[a, ACCEPTED]:
             board.orders[a, SOURCE], board.orders[a + 1, SOURCE] = a + 1, a
             swap_rows(board.reports, a, a + 1)
             swap_rows(board.walkers, a, a + 1)
+            for report in board.reports[a : a + 2]:
+                for k in range(MISFITS, MISFITS + terms):
+                    report[k] = report[k + 2 * terms]
+
+
+@helper
+def depends_on_rung(terms: Terms) -> bool:
+    found = False
+    for fades in terms.fades:
+        found |= fades != 0.0
+    return found
+
+
+@helper
+def partner_rung(rung: int, rungs: int, sweep: int) -> int:
+    """Its own, where it has no partner in this sweep."""
+    return min(max(rung + 1 - 2 * ((rung + sweep) % 2), 0), rungs - 1)
 
 
 @helper
@@ -102,7 +121,7 @@ def _swap_chance(board: Board, replica: int, rung: int) -> float:
     gain = 0.0
     for beta, own, other in ((board.betas[rung], cold, hot), (board.betas[rung + 1], hot, cold)):
         gain += marginal_energy(board.terms, beta, own, board.tempering)
-        gain -= marginal_energy(board.terms, beta, other, board.tempering)
+        gain -= marginal_energy(board.terms, beta, other[2 * len(board.terms.size) :], board.tempering)
     return np.exp(min(gain, 0.0)) if gain == gain else 0.0
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from remcmpi.compiled.kernels import Doubles, Packed
 from remcmpi.compiled.vectors import aligned, padded
 from remcmpi.sampler import drags, exchange, hmc
+from remcmpi.sampler.convergence import Array, Draws
 from remcmpi.sampler.exchange import COMMAND, SOURCE, WEIGHTS
 from remcmpi.sampler.jumps import build_jumps
 from remcmpi.sampler.leaps import build_leaps
@@ -26,6 +27,8 @@ Arrays = dict[str, NDArray[Any]]
 METRIC_FIELDS = Metric._fields
 MOMENT_FIELDS = Moments._fields
 _BOARD_FIELDS = ("orders", "walkers", "rejection", "acceptance", "totals")
+_GLIMPSE_EVERY = 30  # sweeps
+_RUNGS_SEARCHED, _FOLDED_SHARE = 14, 0.8  # for leaps: so many, from this share of a ladder
 
 
 class Ladders:
@@ -64,6 +67,9 @@ class Ladders:
             self.ranks.broadcast(orders)
             self._swap_across_ranks()
         settle(self._packed.address)
+        if (glimpses := self.posterior.strategy.glimpses) and number % _GLIMPSE_EVERY == 0:
+            newest = number // _GLIMPSE_EVERY % glimpses if number else slice(None)
+            self.replicas.rungs.recent.swapaxes(0, 1)[newest] = self.replicas.rungs.position
         return int(orders[0, COMMAND])
 
     def try_starts(self, status: Status, each: int) -> None:
@@ -92,6 +98,19 @@ class Ladders:
                 # The first sweep has no weights yet, and integrates them out.
                 self.board.orders[replicas, WEIGHTS:] = self.posterior.terms.fixed
 
+    def learn_leaps(self, cold: Callable[[], Draws]) -> list[Leap]:
+        """A state that comes down a long ladder brings modes that rung 0 never shows, and must be rid of them."""
+        find, recent = self.posterior.strategy.find_leaps, self.snapshot(["recent"])
+
+        def positions() -> Array:
+            if not recent["recent"].size:
+                return cold().positions
+            rungs = np.linspace(0, _FOLDED_SHARE * (len(self.betas) - 1), _RUNGS_SEARCHED).astype(int)
+            by_rung = recent["recent"].reshape(self.count, len(self.betas), -1, self.kept.shape[-1])[:, rungs]
+            return by_rung.transpose(2, 0, 1, 3).reshape(-1, len(rungs), self.kept.shape[-1])
+
+        return self.ranks.on_root(lambda: find(positions())) if find else []
+
     def reset_tallies(self) -> None:
         board = self.board
         board.rejection[:], board.acceptance[:], board.walkers[:, exchange.LAST_END] = 0.0, 0.0, 0.0
@@ -100,7 +119,7 @@ class Ladders:
     def rates(self) -> tuple[Doubles, Doubles]:
         """Of swap rejection (rungs - 1,) and HMC acceptance (rungs,), since the tallies were reset. On rank 0."""
         sweeps = max(self.board.totals[exchange.SWEEPS], 1.0)
-        return self.board.rejection / sweeps, self.board.acceptance / sweeps
+        return np.minimum(self.board.rejection / sweeps, 1.0), self.board.acceptance / sweeps
 
     def tallies(self) -> Arrays:
         """Rank 0's board. Not collective."""
@@ -148,6 +167,7 @@ class Ladders:
         rungs = Rungs(
             position=np.zeros((n, size)),
             pace=pace,
+            recent=np.zeros((n, posterior.strategy.glimpses, size)),
             scale=np.ones((n, size)),
             factor=aligned(np.zeros((n, padded(size) * width), np.float32)),
             observations=np.zeros((n, 1)),

@@ -12,10 +12,11 @@ from remcmpi.errors import InputError
 from remcmpi.sampler import spacing
 from remcmpi.sampler.convergence import RHAT, Draws, Limits, judge
 from remcmpi.sampler.drags import new_drags
+from remcmpi.sampler.exchange import ROUND_TRIPS
 from remcmpi.sampler.ladders import METRIC_FIELDS, MOMENT_FIELDS, Arrays, Ladders
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.ranks import Ranks
-from remcmpi.sampler.settings import FEWEST_LADDERS, Drag, Leap, Settings, Status
+from remcmpi.sampler.settings import FEWEST_LADDERS, Settings, Status
 from remcmpi.sampler.warmup import Warmup
 
 _GO_ON, _SAVE, _TIME_UP, _SIGNALLED = range(4)
@@ -153,13 +154,9 @@ class Run:
     def _add_moves(self, draws: Callable[[], Draws]) -> None:
         """A mode may turn up only after warm-up. Each move is exact, and they change ever more seldom."""
         strategy, status = self.ladders.posterior.strategy, self.status
-
-        def find() -> tuple[list[Drag], list[Leap]]:
-            drags = new_drags(strategy.differences(draws()), status.drags) if strategy.differences else []
-            return status.drags + drags, strategy.find_leaps(draws()) if strategy.find_leaps else []
-
-        if strategy.learns_moves:
-            status.drags, status.leaps = self.ranks.on_root(find)
+        if differences := strategy.differences:
+            status.drags = status.drags + self.ranks.on_root(lambda: new_drags(differences(draws()), status.drags))
+        status.leaps = self.ladders.learn_leaps(draws)
 
     def _begin_sampling(self) -> None:
         status = self.status
@@ -172,12 +169,15 @@ class Run:
     def _test_convergence(self, draws: Callable[[], Draws]) -> None:
         limits, extra = Limits(RHAT, self.settings.ess), self.ladders.posterior.strategy.judge
         self.status.checks = self.ranks.on_root(lambda: judge(draws(), limits, extra, stop_early=True))
-        if all(check.passed for check in self.status.checks):
+        # Ladders that unfold have shown nothing new until states have come back.
+        trips = self.ranks.on_root(lambda: self.ladders.board.totals[ROUND_TRIPS])
+        if all(check.passed for check in self.status.checks) and trips >= self.settings.unfold * FEWEST_LADDERS:
             self.status.ending = "converged"
 
     def _save(self) -> None:
         status, ladders = self.status, self.ladders
-        state = ladders.snapshot(("position", "pace", *(() if status.warm else MOMENT_FIELDS))) | ladders.tallies()
+        state = ladders.snapshot(("position", "pace", "recent", *(() if status.warm else MOMENT_FIELDS)))
+        state |= ladders.tallies()
         if self.ranks.root and not status.tries:  # by these, resuming knows the model again
             state["misfits"] = ladders.posterior.evaluate(state["position"][0]).misfits
         if not status.warm:
@@ -194,11 +194,12 @@ def first_status(posterior: Posterior, settings: Settings, ranks: int) -> Status
     if replicas := settings.replicas:
         count = settings.ladders or next(n for n in range(FEWEST_LADDERS, replicas + 1) if replicas % n == 0)
         rungs = replicas // count
-        if hottest is not None and rungs < 2:
+        if (hottest is not None or strategy.hottest) and rungs < 2:
             raise InputError(f"{replicas} replicas on {count} ladders leave no rung to be the hottest")
     else:
-        rungs = strategy.rungs if hottest is None else spacing.rungs_to_reach(hottest, size)
+        rungs = strategy.rungs if hottest is None or strategy.hottest else spacing.rungs_to_reach(hottest, size)
         count = settings.ladders or max(strategy.ladders, ranks // rungs)
+    hottest = strategy.hottest if hottest is None else hottest
     status = Status(count, spacing.first_guess(rungs, size, hottest, strategy.first_gaps).tolist(), [0] * count)
     status.plan_starts(range(count), strategy.tries)
     return status

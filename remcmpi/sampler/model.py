@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from remcmpi.compiled.kernels import Doubles, Kernel
 from remcmpi.errors import InputError
-from remcmpi.sampler.convergence import Draws, Judge, judge_parameters
+from remcmpi.sampler.convergence import Array, Draws, Judge, judge_parameters
 from remcmpi.sampler.settings import Drag, Leap, Weight, check_weight
 from remcmpi.sampler.target import Target
 
@@ -98,7 +98,8 @@ class Strategy:
 
     ladders: int = 8
     rungs: int = 1
-    #: Parts of the prior that fade on hot rungs too, each as this power of beta.
+    hottest: float | None = None  # the last rung's beta. With it, the number of rungs never changes
+    #: Terms that are raised to this power of beta, instead of 1 for data and 0 for the prior.
     softened: Mapping[str, float] = field(default_factory=dict)
     first_gaps: Sequence[float] = ()  # between rungs, as shares of those that suit a normal posterior
     warmup: int = 1000  # sweeps in a round of warm-up
@@ -108,7 +109,8 @@ class Strategy:
     jumps: int = 0  # tried in a sweep
     jump_groups: Sequence[Sequence[int]] = ()  # periodic parameters that may jump together, by index
     leaps: int = 0  # tried in a sweep
-    find_leaps: Callable[[Draws], list[Leap]] | None = None
+    find_leaps: Callable[[Array], list[Leap]] | None = None  # from positions (draws, chains, parameters)
+    glimpses: int = 0  # with any, those chains are rungs, seen so many times; or else the ladders' rung 0
     #: Searches for a start, given (target, rng, effort, an earlier start to improve or None).
     #: A ladder takes the best of its own `tries`. If it then lags, or proves trapped, it tries with more effort.
     anneal: Callable[[Target, np.random.Generator, int, Doubles | None], Start] | None = None
@@ -120,6 +122,7 @@ class Strategy:
     precision: str = "float64"  # of the stored positions
     judge: Judge = judge_parameters
     disagreement: float = 1.05  # the R-hat at the end of warm-up beyond which the ladders grow
+    unfolding: Strategy | None = None  # takes this one's place under the setting `unfold`
 
     @property
     def learns_moves(self) -> bool:

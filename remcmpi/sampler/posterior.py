@@ -23,7 +23,10 @@ class Posterior:
     """The terms are the data sets, in order, and then the other densities."""
 
     def __init__(self, model: Model, settings: Settings = Settings()) -> None:  # noqa: B008
-        self.model, self.strategy, self.labels = model, model.strategy, model.labels()
+        strategy = model.strategy.unfolding if settings.unfold else model.strategy
+        if strategy is None:
+            raise InputError("only a protein's ladders can unfold")
+        self.model, self.strategy, self.labels = model, strategy, model.labels()
         rows = [(p.low, p.high, p.periodic) for p in model.parameters for _ in p.element_labels()]
         low, high, periodic = np.array(rows, np.float64).T.copy()
         for dataset in model.datasets:
@@ -42,7 +45,7 @@ class Posterior:
         terms = [self._data_term(dataset, settings.weights) for dataset in model.datasets]
         terms += [self._density_term(name, function) for name, function in model.densities().items()]
         self._kernels = [kernel for kernel, _ in terms]
-        self.terms = Terms(*np.array([numbers for _, numbers in terms], np.float64).T.copy())
+        self.terms = Terms(*np.array([(*numbers, settings.unfold) for _, numbers in terms], np.float64).T.copy())
         self.target = build_target(self.space, self.terms, self._kernels, model.before, model.after)
         if self.functions:
             self._check_derivatives()
@@ -129,12 +132,13 @@ class Posterior:
         return user.kernel, user.size
 
     def _data_term(self, dataset: DataSet | CustomDataSet, weight: Weight | None) -> tuple[Kernel, tuple[float, ...]]:
+        power = self._powers.get(dataset.name, 1.0)
         if isinstance(dataset, CustomDataSet):
-            return dataset.kernel, (1.0, 0.0, 1.0, 0.0, 0.0, 0.0, self.labels.index(dataset.parameter))
+            return dataset.kernel, (power, 0.0, 1.0, 0.0, 0.0, 0.0, self.labels.index(dataset.parameter))
         kernel, size = self._kernel(dataset.name, dataset.residuals, dataset)
         weight = weight or dataset.weight
         fixed = 0.0 if isinstance(weight, str) else weight
-        return kernel, (1.0, size, fixed, weight == "marginal", 1.0, dataset.smallest_error**2, -1.0)
+        return kernel, (power, size, fixed, weight == "marginal", 1.0, dataset.smallest_error**2, -1.0)
 
     def _density_term(self, name: str, function: Function) -> tuple[Kernel, tuple[float, ...]]:
         return self._kernel(name, function, None)[0], (self._powers.get(name, 0.0), 0.0, 1.0, 0.0, 0.0, 0.0, -1.0)

@@ -9,7 +9,17 @@ from numpy.typing import NDArray
 from remcmpi.compiled.cache import entry, helper
 from remcmpi.compiled.kernels import Doubles, Table, unpacker
 from remcmpi.sampler.drags import Route, drag
-from remcmpi.sampler.exchange import ACCEPTED, GRADIENTS, MISFITS, SOURCE, STOPPING, WEIGHTS, swap_rows
+from remcmpi.sampler.exchange import (
+    ACCEPTED,
+    GRADIENTS,
+    MISFITS,
+    SOURCE,
+    STOPPING,
+    WEIGHTS,
+    depends_on_rung,
+    partner_rung,
+    swap_rows,
+)
 from remcmpi.sampler.hmc import LOG_STEP, Aims, Leg, Scratch, State, copy_state, draw_pace, propose, tune_pace
 from remcmpi.sampler.jumps import Jumps, choose_jump, try_proposal
 from remcmpi.sampler.leaps import Leaps, choose_leap
@@ -26,6 +36,7 @@ class Rungs(NamedTuple):
 
     position: Table  # (n, parameters) free coordinates
     pace: Table  # (n, 5)
+    recent: Tables  # (n, glimpses, parameters) earlier positions, where leaps are learnt from hot rungs too
     scale: Table  # (n, parameters)
     factor: Factors  # (n, padded parameters * width)
     observations: Table  # (n, 1) this and the rest are the moments of warm-up
@@ -48,7 +59,7 @@ class Replicas(NamedTuple):
     members: Table  # (most members, 4) of this sweep's drag
     betas: Doubles  # (rungs,)
     rungs: Rungs
-    reports: Table  # (n, 3 + 2 * terms)
+    reports: Table  # (n, 3 + 3 * terms)
     orders: Table  # (all replicas, 2 + terms)
     kept: Table  # (those of the n that are stored, parameters) within their bounds
     gradient: Doubles  # scratch (parameters,)
@@ -73,7 +84,8 @@ def explore(context: int, sweep: int, tuning: bool, stopping: bool, dragged: int
         gradients = _drag(replicas, i, replicas.members[:dragged], beta, weights) if dragged else 0
         set_rung(replicas.target, beta, weights)
         _move(replicas, i, tuning)
-        replicas.reports[i, GRADIENTS] += gradients
+        set_rung(replicas.target, replicas.betas[partner_rung(rung, len(replicas.betas), sweep)], weights)
+        replicas.reports[i, GRADIENTS] += gradients + _report_for_partner(replicas, i)
         replicas.reports[i, STOPPING] = stopping
 
 
@@ -123,6 +135,19 @@ def _move(replicas: Replicas, i: int, tuning: bool) -> None:
             tune_pace(rungs.pace[i], outcome, replicas.aims)
     report[GRADIENTS], report[ACCEPTED] = gradients + outcome.steps, outcome.acceptance
     _report_weights(target, state.position, report[MISFITS + len(state.misfits) :])
+
+
+@helper
+def _report_for_partner(replicas: Replicas, i: int) -> int:
+    """The misfits on the rung that has been set. Returns the gradients that it took."""
+    position, gradient, own = _state(replicas, i)
+    there = replicas.reports[i, MISFITS + 2 * len(own) :]
+    if depends_on_rung(replicas.target.terms):
+        evaluate(replicas.target, position, gradient, there)
+        return 1
+    for k in range(len(own)):
+        there[k] = own[k]
+    return 0
 
 
 @helper

@@ -24,6 +24,7 @@ class Settings:
     ladders: int | None = None
     warmup: int | None = None  # sweeps in a round of warm-up; switches growth off
     hottest: float | None = None  # the likelihood's power on the last rung; 0 reaches the prior, for the evidence
+    unfold: bool = False  # long ladders, on which a protein's long-range terms fade until the chain unfolds
     weights: Weight | None = None  # for every data set
     keep_hot: bool = False  # store the hot rungs' positions too
     sweeps: int | None = None  # after warm-up; None runs until converged
@@ -46,6 +47,8 @@ class Settings:
             object.__setattr__(self, name, None if value is None else int(value))
         if self.hottest is not None and not 0 <= self.hottest < 1:
             raise InputError(f"hottest must be at least 0 and below 1, not {self.hottest}")
+        if self.unfold and self.hottest == 0:
+            raise InputError("ladders that unfold keep the local data, so hottest cannot be 0")
         if self.replicas and self.ladders and self.replicas % self.ladders:
             raise InputError(f"{self.replicas} replicas do not divide among {self.ladders} ladders")
         if self.weights is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from remcmpi.compiled.cache import entry, helper
 from remcmpi.compiled.kernels import Addresses, Doubles, Kernel, Packed, Table, call, unpacker
 from remcmpi.sampler.space import Space, constrain, pull_back
-from remcmpi.sampler.tempering import Terms, energy, temper
+from remcmpi.sampler.tempering import ROW, Terms, energy, temper
 
 
 class Target(NamedTuple):
@@ -23,7 +23,7 @@ class Target(NamedTuple):
     before: Addresses
     kernels: Addresses
     after: Addresses
-    tempering: Table  # scratch (terms, 4), for the rung that is being moved
+    tempering: Table  # scratch (terms, ROW), for the rung that is being moved
     values: Doubles  # scratch (parameters,)
 
 
@@ -32,7 +32,8 @@ def build_target(
 ) -> Target:
     """The caller keeps the kernels alive."""
     tables = [np.array([k.addresses() for k in group], np.int64).reshape(-1, 2) for group in (before, kernels, after)]
-    return Target(space, terms, tables[0], tables[1], tables[2], np.zeros((len(kernels), 4)), np.zeros(len(space.low)))
+    tempering = np.zeros((len(kernels), ROW))
+    return Target(space, terms, tables[0], tables[1], tables[2], tempering, np.zeros(len(space.low)))
 
 
 def unbounded(target: Target) -> Target:

@@ -8,6 +8,8 @@ likelihood (w / 2 pi)^(n/2) exp(-w chi2 / 2), and its weight w the prior Gamma(a
 
 apart from constants. Both have the form  linear * misfit + count * log(base + gain * misfit),
 and those four numbers are the term's tempering.
+
+On a ladder that unfolds, a kernel may also fade a part of its own misfit. A fifth number tells it by how much.
 """
 
 import math
@@ -19,7 +21,7 @@ from numpy.typing import NDArray
 from remcmpi.compiled.cache import entry, helper
 from remcmpi.compiled.kernels import Doubles, Pointer
 
-LINEAR, COUNT, BASE, GAIN = range(4)
+LINEAR, COUNT, BASE, GAIN, FADED, ROW = range(6)
 
 
 class Terms(NamedTuple):
@@ -32,6 +34,7 @@ class Terms(NamedTuple):
     shape: Doubles  # a
     rate: Doubles  # b
     parameter: Doubles  # the index of the log weight of a custom data set, or -1
+    fades: Doubles  # 1 where the kernel is told of 1 - beta, so that its misfit may depend on the rung
 
 
 @helper
@@ -41,6 +44,7 @@ def temper(terms: Terms, k: int, beta: float, weight: float, tempering: Doubles)
     tempering[LINEAR] = gain * weight
     tempering[COUNT] = terms.shape[k] + gain * terms.size[k] if weight == 0.0 and gain > 0.0 else 0.0
     tempering[BASE], tempering[GAIN] = terms.rate[k], gain
+    tempering[FADED] = terms.fades[k] * (1.0 - beta)
 
 
 @helper
@@ -85,7 +89,7 @@ def log_density(terms: Terms, beta: float, misfits: NDArray[np.float64]) -> NDAr
     """log(prior * likelihood**beta), weights integrated out and constants included, from misfits (..., terms)."""
     rows = np.array(misfits.reshape(-1, misfits.shape[-1]), np.float64, order="C")
     values = np.empty(len(rows))
-    _fill_log_density(terms, float(beta), rows, np.empty(4), values)
+    _fill_log_density(terms, float(beta), rows, np.empty(ROW), values)
     return values.reshape(misfits.shape[:-1])
 
 

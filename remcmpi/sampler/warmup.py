@@ -14,7 +14,7 @@ from remcmpi.sampler.drags import STEPS as DRAG_STEPS
 from remcmpi.sampler.exchange import ALL_GRADIENTS
 from remcmpi.sampler.ladders import MOMENT_FIELDS, Ladders
 from remcmpi.sampler.metric import Metric, Moments
-from remcmpi.sampler.settings import Drag, Leap, Settings, Status
+from remcmpi.sampler.settings import Drag, Settings, Status
 from remcmpi.sampler.trace import Trace
 
 # Where windows end, as shares of a round. The rough ones find the scales, and come in the first round only.
@@ -84,8 +84,8 @@ class Warmup:
         review = None
         if share == 1.0 or share == _FIRST_REVIEW:
             review = self.ladders.ranks.on_root(lambda: self._review(final=share == 1.0))
-        if share in (*_FINE, 1.0):
-            self.status.leaps = self.ladders.ranks.on_root(self._find_leaps)
+        if share in (*_FINE, 1.0) and self.ladders.ranks.on_root(lambda: self.trace.length >= _FEWEST_ROWS):
+            self.status.leaps = self.ladders.learn_leaps(lambda: self._draws(0))
         if share < 1.0:
             self._tune(share)
         self.ladders.reset_tallies()
@@ -128,10 +128,6 @@ class Warmup:
         columns, posterior = self.trace.columns(start), self.ladders.posterior
         return cold_draws(lambda name: columns[name], posterior.dataset_names, posterior.periods())
 
-    def _find_leaps(self) -> list[Leap]:
-        find = self.strategy.find_leaps
-        return find(self._draws(0)) if find and self.trace.length >= _FEWEST_ROWS else self.status.leaps
-
     def _review(self, final: bool) -> Review | None:
         """New differences are dragged first; then lagging ladders get new starts; and last the ladders grow."""
         if self.trace.length < _FEWEST_ROWS:
@@ -152,6 +148,7 @@ class Warmup:
             names = ", ".join(map(str, trapped))
             return Review(drags, f"ladder {names}: trapped below the best log posterior, so annealed again", trapped)
         may_grow = final and self.settings.replicas is None and self.settings.warmup is None and not differences
+        may_grow &= self.strategy.hottest is None
         return (may_grow and status.growths < _MOST_GROWTHS and self._grow(draws, drags)) or Review(drags)
 
     def _grow(self, draws: Draws, drags: list[Drag]) -> Review | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from remcmpi.molecule.kinematics import Tree
 from remcmpi.molecule.topology import Molecule
-from remcmpi.sampler.convergence import Array, Draws, resultant
+from remcmpi.sampler.convergence import Array, resultant
 from remcmpi.sampler.hinges import screws
 from remcmpi.sampler.settings import Leap
 
@@ -34,9 +34,9 @@ class Pair(NamedTuple):
     reach: Array  # (members,) of the boxes, as shares of a turn
 
 
-def find_leaps(molecule: Molecule, tree: Tree, groups: Sequence[Sequence[int]], draws: Draws) -> list[Leap]:
+def find_leaps(molecule: Molecule, tree: Tree, groups: Sequence[Sequence[int]], positions: Array) -> list[Leap]:
     """The `groups` of torsions leap as they are. A peptide takes its neighbours along, and leaves the rest in place."""
-    sample, leaps = draws.positions[:, :_MOST_LADDERS], []
+    sample, leaps = positions[:, :_MOST_LADDERS], []
     sample = sample[:: 1 + sample[..., 0].size // _SAMPLE]
     for group in map(list, groups):
         for first, second, weight, reach in _pairs_of_modes(sample[..., group]):

@@ -1,12 +1,14 @@
 """The posterior of a protein's conformation and of its data sets' weights, as a model like any other."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 
 import numpy as np
 
 from remcmpi.molecule import cohesion, kinematics, links, placement, repulsion, torsion_prior
+from remcmpi.molecule.topology import LONG_RANGE
 from remcmpi.restraints import dihedrals, distances, fret, jcouplings, rdcs
 from remcmpi.restraints.data import Data
 from remcmpi.restraints.likelihood import Scene, Term
@@ -19,8 +21,8 @@ from remcmpi.structure.modes import find_leaps
 from remcmpi.structure.problem import Problem
 
 RUNGS = 3  # of a ladder, before it grows
-_LONG_RANGE = 5  # residues
 _MODULES = {"dihedral": dihedrals, "jcoupling": jcouplings, "rdc": rdcs, "fret": fret}  # the other kinds are distances
+_LAST_PULL = 10.0  # the summed weights of the long-range distances on the rung that is to be unfolded
 _PATIENCE = 1.5e9  # gradients times torsions: one to two minutes on two cores
 
 
@@ -55,6 +57,7 @@ def model_and_terms(problem: Problem) -> tuple[Model, list[Term]]:
     plan = plan_annealing(molecule, tree, terms, list(priors), nuisances, problem.start)
     forward, backward = kinematics.kernels(tree)
     datasets, strategy = [term.dataset for term in terms], _strategy(problem, tree, plan)
+    strategy = replace(strategy, unfolding=_unfolding(strategy, problem, terms))
     return Model(parameters, datasets, priors, before=[forward], after=[backward], strategy=strategy), terms
 
 
@@ -86,6 +89,24 @@ def _strategy(problem: Problem, tree: kinematics.Tree, plan: Plan) -> Strategy:
     )
 
 
+def _unfolding(usual: Strategy, problem: Problem, terms: list[Term]) -> Strategy:
+    """Local terms stay whole, which shortens the way and keeps steps long. The kernels fade the long-range ones."""
+    pull = sum(term.pull for term in terms)
+    local = {data.name: 0.0 for data in problem.datasets if data.kind not in ("rdc", "fret")}
+    return replace(
+        usual,
+        rungs=2 + round(1.6 * np.sqrt(len(problem.molecule.torsion_names))),
+        hottest=min(_LAST_PULL / max(pull, 1.0), 0.01),
+        softened=local | {"core": 6.0, "cohesion": 1.0},
+        warmup=70,
+        steps=16,
+        jumps=0,
+        leaps=5,
+        glimpses=10,
+        differences=None,
+    )
+
+
 def _jump_groups(problem: Problem) -> list[list[int]]:
     """Each side chain; and the backbone's peptides and residues, where no long-range restraint ties them down."""
     molecule = problem.molecule
@@ -94,7 +115,7 @@ def _jump_groups(problem: Problem) -> list[list[int]]:
     ties = [pairs[0] for data in problem.datasets for pairs in data.atoms if pairs.shape[1] == 2]
     held = molecule.residue_index[np.concatenate([np.reshape(ties, (-1, 2)).astype(np.intp), molecule.links])]
     for first, last in np.sort(held).tolist():
-        tied[first + 1 : last] |= last - first >= _LONG_RANGE
+        tied[first + 1 : last] |= last - first >= LONG_RANGE
     loose = ~tied[residues] & np.isin(names, ("phi", "psi"))
     keys = [(np.char.startswith(names, "chi"), residues), (loose, residues), (loose, residues + (names == "psi"))]
     return [np.flatnonzero(chosen & (key == k)).tolist() for chosen, key in keys for k in np.unique(key[chosen])]

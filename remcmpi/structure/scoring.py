@@ -15,6 +15,7 @@ from remcmpi.molecule.topology import Molecule
 from remcmpi.restraints.data import Data
 from remcmpi.restraints.likelihood import Scene
 from remcmpi.restraints.nuisances import Nuisances
+from remcmpi.sampler.tempering import ROW
 from remcmpi.structure.problem import Problem
 from remcmpi.structure.protein import data_terms
 
@@ -46,7 +47,7 @@ def residuals(molecule: Molecule, data: Data, points: Points) -> np.ndarray:
     nuisances = Nuisances(len(x))
     (term,) = data_terms(Scene(molecule, atoms_at(points), nuisances), [replace(data, outliers=False)])
     x = np.append(x, [nuisance.centre if nuisance.width else nuisance.parameter.high for nuisance in nuisances.all])
-    term.kernel(x, np.zeros(len(x)), np.zeros(4))
+    term.kernel(x, np.zeros(len(x)), np.zeros(ROW))
     return term.residuals[np.argsort(term.order)].astype(np.float64)
 
 

@@ -9,6 +9,7 @@ from remcmpi.molecule.kinematics import coordinates
 from remcmpi.restraints.data import Data
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.space import free_coordinates
+from remcmpi.sampler.tempering import ROW
 from remcmpi.structure.protein import model_and_terms
 from remcmpi_analysis import Ensemble, predictive
 from remcmpi_analysis.fit import Fit, fits
@@ -57,7 +58,7 @@ def test_ranges_of_angles(ensemble):
     model, (term,) = model_and_terms(problem)
     posterior = Posterior(model)
     posterior.evaluate(free_coordinates(posterior.space, draws[0]))
-    misfit = term.kernel(draws[0].copy(), np.zeros(draws.shape[1]), np.zeros(4))
+    misfit = term.kernel(draws[0].copy(), np.zeros(draws.shape[1]), np.zeros(ROW))
     assert -2 * predictive.log_likelihoods(fit, weights, np.zeros(8))[0].sum() == pytest.approx(misfit, rel=1e-4)
 
 

@@ -3,17 +3,24 @@
 import numpy as np
 import pytest
 from models import z_score
+from numba import njit
 from reference import Reference, chi2, distance_log_likelihood
+from scipy.spatial import KDTree
 
 from remcmpi import sample
 from remcmpi.molecule import kinematics, repulsion
+from remcmpi.molecule.neighbours import build_search, find_overlaps
+from remcmpi.molecule.pairs import as_pairs
 from remcmpi.molecule.sequence import THREE_LETTERS, from_letters
 from remcmpi.molecule.topology import build_molecule
 from remcmpi.restraints.data import Data
 from remcmpi.sampler.posterior import Posterior
 from remcmpi.sampler.target import evaluate_at
+from remcmpi.sampler.tempering import LINEAR, ROW
 from remcmpi.structure.problem import Problem
 from remcmpi.structure.protein import protein_model
+
+WHOLE = np.tile(0.5 * np.eye(ROW)[LINEAR], 2)  # the tempering of the repulsion and its core
 
 
 def distances(kind, pairs, measured):
@@ -84,7 +91,7 @@ def test_the_search_finds_exactly_the_overlapping_pairs(seed):
         points = squeeze * reference.coordinates(rng.uniform(-np.pi, np.pi, len(molecule.torsion_names)))
         record = repulsion.build_repulsion(molecule, kinematics.atoms_at(points))
         record.contacts[record.fixed_pairs :] = 0
-        repulsion.kernels(record)["repulsion"](np.zeros(1), np.zeros(1), np.full(8, 0.5))
+        repulsion.kernels(record)["repulsion"](np.zeros(1), np.zeros(1), WHOLE)
         listed = np.sort(np.stack(record.pairs, 1)[record.contacts > 0] // 4).tolist()
         assert len(set(map(tuple, listed))) == len(listed)
         overlaps = reference.overlaps(points)
@@ -97,11 +104,34 @@ def test_the_search_finds_exactly_the_overlapping_pairs(seed):
         assert (overlaps[tuple(searched.T)] > 0).all()
 
 
+@njit
+def overlaps_of(search, positions, pairs):
+    return find_overlaps(search, positions, pairs, 0)
+
+
+@pytest.mark.parametrize("offset", [0.0, 2500.0])
+def test_the_search_misses_no_grazing_pair_among_many_atoms(offset):
+    """Each atom of a long random walk has a twin that it only just touches, or only just misses."""
+    rng, count = np.random.default_rng(0), 3000
+    walk, radii = rng.normal(0, 1.5, (count, 3)).cumsum(0) + offset, rng.choice([0.5, 1.0, 1.9], (2, count))
+    directions = rng.normal(size=(count, 3))
+    apart = radii.sum(0) + rng.choice([-5e-4, 5e-4], count)
+    twins = walk + directions * (apart / np.linalg.norm(directions, axis=1))[:, None]
+    atoms, radii = kinematics.atoms_at(np.concatenate([walk, twins])), radii.ravel()
+    points, pairs = atoms.positions.reshape(-1, 4)[: 2 * count].astype(float), as_pairs(np.zeros((10**6, 2), int))
+    found = overlaps_of(build_search(radii, len(atoms.positions) // 4, ()), atoms.positions, pairs)
+    near = KDTree(points).query_pairs(4.0, output_type="ndarray")
+    depths = radii[near].sum(1) - np.linalg.norm(np.subtract(*points[near.T]), axis=1)
+    listed = set(map(tuple, np.stack(pairs, 1)[:found].tolist()))
+    assert len(listed) == found > count
+    assert set(map(tuple, near[depths > 1e-5].tolist())) <= listed <= set(map(tuple, near[depths > -1e-5].tolist()))
+
+
 def test_a_collapsed_chain_has_infinite_energy():
     molecule = build_molecule(from_letters("W" * 30))
     points = np.random.default_rng(0).uniform(0, 1, molecule.template.shape)
     kernel = repulsion.kernels(repulsion.build_repulsion(molecule, kinematics.atoms_at(points)))["repulsion"]
-    assert kernel(np.zeros(1), np.zeros(1), np.full(8, 0.5)) == np.inf
+    assert kernel(np.zeros(1), np.zeros(1), WHOLE) == np.inf
 
 
 def test_torsions_that_are_not_finite_give_no_finite_energy():

@@ -4,7 +4,6 @@ import pytest
 from remcmpi.molecule.kinematics import build_tree
 from remcmpi.molecule.sequence import from_letters
 from remcmpi.molecule.topology import build_molecule
-from remcmpi.sampler.convergence import Draws
 from remcmpi.structure.modes import find_leaps
 
 MOLECULE = build_molecule(from_letters("GGGGLGGGGG"))
@@ -19,8 +18,7 @@ def leaps_of(members, shifts, in_second):
     rng, size = np.random.default_rng(0), len(MOLECULE.torsion_names)
     positions = rng.normal(-1.0, 0.1, (100, 4, size))
     positions[..., members] += in_second[..., None] * np.array(shifts)
-    draws = Draws(positions, None, np.zeros((100, 4)), [], np.full(size, 2 * np.pi), None)
-    return find_leaps(MOLECULE, build_tree(MOLECULE), [[CHI1, CHI2]], draws)
+    return find_leaps(MOLECULE, build_tree(MOLECULE), [[CHI1, CHI2]], positions)
 
 
 def one_ladder():
