@@ -98,7 +98,7 @@ class Strategy:
 
     ladders: int = 8
     rungs: int = 1
-    hottest: float | None = None  # the last rung's beta. With it, the number of rungs never changes
+    hottest: float | None = None  # the last rung's beta. With it, warm-up has one round, and the rungs are as given
     #: Terms that are raised to this power of beta, instead of 1 for data and 0 for the prior.
     softened: Mapping[str, float] = field(default_factory=dict)
     first_gaps: Sequence[float] = ()  # between rungs, as shares of those that suit a normal posterior
@@ -106,6 +106,7 @@ class Strategy:
     steps: int = 0  # in a sweep's trajectory, the same on every rung so that no rank waits; 0 to tune each one's length
     acceptance: float = 0.92  # of trajectories; small steps cost a cheap model little, and get into corners
     banded: bool = False  # only parameters that stand close together need share a mass
+    pooled: bool = False  # a rung's masses are fitted to all ladders, and to the rungs beside it
     jumps: int = 0  # tried in a sweep
     jump_groups: Sequence[Sequence[int]] = ()  # periodic parameters that may jump together, by index
     leaps: int = 0  # tried in a sweep

@@ -6,6 +6,7 @@ Everything happens at fixed sweep numbers, so a run that is stopped and resumed 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import convolve1d
 
 from remcmpi.sampler import hmc, metric, spacing
 from remcmpi.sampler.convergence import Draws, Limits, cold_draws, judge, thinning
@@ -110,6 +111,8 @@ class Warmup:
     def _tune(self, share: float) -> None:
         ladders = self.ladders
         rungs, floor = ladders.replicas.rungs, ladders.posterior.mass_floor()
+        if self.strategy.pooled:
+            ladders.restore({name: self._pool(sums) for name, sums in ladders.snapshot(MOMENT_FIELDS).items()})
         for i in range(len(ladders.mine)):
             moments = Moments(*(getattr(rungs, name)[i] for name in MOMENT_FIELDS))
             (metric.fit_rough if share in _ROUGH else metric.fit)(
@@ -124,13 +127,18 @@ class Warmup:
         ladders.betas[:], self.status.betas = betas, betas.tolist()
         self.status.epoch += 1
 
+    def _pool(self, sums: np.ndarray) -> np.ndarray:
+        """(replicas, ...) Masses that suit only the few states which a rung has had would fail the next to come."""
+        by_rung = sums.reshape(self.status.ladders, -1, *sums.shape[1:]).sum(0)
+        return np.concatenate([convolve1d(by_rung, np.ones(3), axis=0, mode="constant")] * self.status.ladders)
+
     def _draws(self, start: int) -> Draws:
         columns, posterior = self.trace.columns(start), self.ladders.posterior
         return cold_draws(lambda name: columns[name], posterior.dataset_names, posterior.periods())
 
     def _review(self, final: bool) -> Review | None:
         """New differences are dragged first; then lagging ladders get new starts; and last the ladders grow."""
-        if self.trace.length < _FEWEST_ROWS:
+        if self.trace.length < _FEWEST_ROWS or self.strategy.hottest:
             return None
         status, draws = self.status, self._draws(self.trace.length // 2)
         differences = self.strategy.differences(draws) if self.strategy.differences else []
@@ -148,7 +156,6 @@ class Warmup:
             names = ", ".join(map(str, trapped))
             return Review(drags, f"ladder {names}: trapped below the best log posterior, so annealed again", trapped)
         may_grow = final and self.settings.replicas is None and self.settings.warmup is None and not differences
-        may_grow &= self.strategy.hottest is None
         return (may_grow and status.growths < _MOST_GROWTHS and self._grow(draws, drags)) or Review(drags)
 
     def _grow(self, draws: Draws, drags: list[Drag]) -> Review | None:

@@ -73,6 +73,7 @@ def _strategy(problem: Problem, tree: kinematics.Tree, plan: Plan) -> Strategy:
         steps=32,
         acceptance=0.8,
         banded=True,
+        pooled=True,
         jumps=3,
         leaps=12,
         jump_groups=groups,
@@ -95,7 +96,7 @@ def _unfolding(usual: Strategy, problem: Problem, terms: list[Term]) -> Strategy
     local = {data.name: 0.0 for data in problem.datasets if data.kind not in ("rdc", "fret")}
     return replace(
         usual,
-        rungs=2 + round(1.6 * np.sqrt(len(problem.molecule.torsion_names))),
+        rungs=2 + round(1.45 * np.sqrt(len(problem.molecule.torsion_names))),
         hottest=min(_LAST_PULL / max(pull, 1.0), 0.01),
         softened=local | {"core": 6.0, "cohesion": 1.0},
         warmup=70,
