@@ -100,9 +100,9 @@ def _unfolding(usual: Strategy, problem: Problem, terms: list[Term]) -> Strategy
         hottest=min(_LAST_PULL / max(pull, 1.0), 0.01),
         softened=local | {"core": 6.0, "cohesion": 1.0},
         warmup=70,
-        steps=16,
+        steps=12,
         jumps=0,
-        leaps=5,
+        leaps=4,
         glimpses=10,
         differences=None,
     )
