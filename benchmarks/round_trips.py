@@ -1,4 +1,4 @@
-"""Round trips between ubiquitin's posterior and an unfolded rung, on two ranks. Usage: round_trips.py [TIME [OPTION...]]"""
+"""Round trips between ubiquitin's posterior and an unfolded rung, on two ranks: round_trips.py [TIME [OPTION...]]"""
 
 import sys
 from tempfile import TemporaryDirectory

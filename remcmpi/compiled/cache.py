@@ -31,6 +31,11 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(**_OPTIONS, **options)(function)
 
 
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A large helper that has several callers. Copying it into each would only slow the compiler."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, on first use, and cache it. It cannot allocate arrays."""
     with _our_cache():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remcmpi.compiled.cache import entry, helper
+from remcmpi.compiled.cache import entry, helper, routine
 from remcmpi.compiled.kernels import Doubles, Table
 from remcmpi.sampler.drags import INDEX, SHIFT
 
@@ -54,7 +54,7 @@ def close(closing: Closing, hinges: Table, sense: float, before: Doubles, after:
     return growth if returned else -np.inf
 
 
-@helper
+@routine
 def _solve_closure(closing: Closing, hinges: Table, angles: Doubles) -> float:
     """Returns log |det(J B)| at the solution, or NaN."""
     frame, _, goal, system, _ = closing

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remcmpi.compiled.cache import helper
+from remcmpi.compiled.cache import helper, routine
 from remcmpi.compiled.kernels import Doubles, Singles
 from remcmpi.compiled.vectors import aligned, padded
 from remcmpi.sampler.metric import Metric, Moments, kick, observe_gradient
@@ -133,7 +133,7 @@ def propose(
     return Outcome(energy, acceptance, growth, steps)
 
 
-@helper
+@routine
 def copy_state(source: State, destination: State) -> None:
     for k in range(len(source.position)):
         destination.position[k], destination.gradient[k] = source.position[k], source.gradient[k]

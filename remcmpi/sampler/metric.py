@@ -15,7 +15,7 @@ from numba import types
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from remcmpi.compiled.cache import helper
+from remcmpi.compiled.cache import helper, routine
 from remcmpi.compiled.kernels import Doubles, Singles, Table
 from remcmpi.compiled.vectors import LANES, fill16, fma, load16, padded, store, total
 
@@ -53,7 +53,7 @@ def _first_column(row: int, width: int) -> int:
     return max(0, (row & -LANES) + LANES - width)
 
 
-@helper
+@routine
 def kick(metric: Metric, amount: float, gradient: Doubles, momentum: Doubles, velocity: Doubles, work: Singles) -> None:
     """p -= amount * W S g, and velocity = S W' p, in one pass over W. The momentum is padded."""
     scale, factor = metric
@@ -96,7 +96,7 @@ def observe_move(moments: Moments, before: Doubles, after: Doubles, was: Doubles
         moments.works[k] += (after[k] - before[k]) * (now[k] - was[k])
 
 
-@helper
+@routine
 def observe_gradient(moments: Moments, gradient: Doubles) -> None:
     moments.observations[0] += 1.0
     for i in range(len(gradient)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from remcmpi.compiled.cache import helper
+from remcmpi.compiled.cache import helper, routine
 from remcmpi.compiled.kernels import Doubles, Indices
 
 
@@ -36,7 +36,7 @@ def free_coordinates(space: Space, values: Doubles) -> Doubles:
     return free
 
 
-@helper
+@routine
 def wrap(space: Space, values: Doubles) -> None:
     for k in space.periodic:
         if not space.low[k] <= values[k] < space.high[k]:

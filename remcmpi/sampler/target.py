@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remcmpi.compiled.cache import entry, helper
+from remcmpi.compiled.cache import entry, routine
 from remcmpi.compiled.kernels import Addresses, Doubles, Kernel, Packed, Table, call, unpacker
 from remcmpi.sampler.space import Space, constrain, pull_back
 from remcmpi.sampler.tempering import ROW, Terms, energy, temper
@@ -41,14 +41,14 @@ def unbounded(target: Target) -> Target:
     return target._replace(space=target.space._replace(bounded=target.space.bounded[:0]))
 
 
-@helper
+@routine
 def set_rung(target: Target, beta: float, weights: Doubles) -> None:
     for k in range(len(target.kernels)):
         weight = 0.0 if target.terms.marginal[k] else weights[k] if target.terms.size[k] else target.terms.fixed[k]
         temper(target.terms, k, beta, weight, target.tempering[k])
 
 
-@helper
+@routine
 def evaluate(target: Target, free: Doubles, gradient: Doubles, misfits: Doubles) -> float:
     """The energy at free coordinates. Fills in its gradient and each term's misfit."""
     values = target.values
