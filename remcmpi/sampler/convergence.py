@@ -1,5 +1,6 @@
 """Whether independent ladders agree, and have given enough draws."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -73,7 +74,7 @@ def diagnose(values: Array, with_ess: bool = True) -> tuple[Array, Array]:
     return rhat, ess
 
 
-def resultant(angles: Array) -> NDArray[np.complex128]:
+def resultant(angles: Array) -> np.ndarray:
     """The mean of exp(i angle) over the first axis. Its angle is the circular mean, its size the order parameter."""
     singles = angles.astype(np.float32)  # whose sines are many times faster
     return np.cos(singles).mean(0, np.float64) + 1j * np.sin(singles).mean(0, np.float64)
@@ -83,7 +84,8 @@ def unwrap(values: Array, periods: Array) -> Array:
     """Shift periodic values (..., k) by whole periods to lie around their circular mean."""
     result, periodic = values.copy(), periods > 0
     turns = values[..., periodic] / periods[periodic]
-    mean = np.angle(resultant(2 * np.pi * turns.reshape(np.prod(turns.shape[:-1]), -1))) / (2 * np.pi)
+    rows = turns.reshape(math.prod(turns.shape[:-1]), turns.shape[-1])
+    mean = np.angle(resultant(2 * np.pi * rows)) / (2 * np.pi)
     result[..., periodic] -= np.round(turns - mean) * periods[periodic]
     return result
 

@@ -54,8 +54,12 @@ def test_a_reference_may_lack_residues(ensemble, tmp_path):
 def test_uncertainty_agrees_with_mdtraj(ensemble, small_run, tmp_path):
     export(small_run, file := tmp_path / "sample.pdb", models=200)
     trajectory = mdtraj.load(file)
-    expected = 10 * mdtraj.rmsf(trajectory, None, atom_indices=trajectory.top.select("name CA"))
-    assert ensemble.uncertainty == pytest.approx(expected, rel=0.05)
+    # The file is superposed on its first model, and the uncertainty is about the mean.
+    residues = " ".join(map(str, np.unique(ensemble.molecule.residue_index[ensemble.core])))
+    mean = mdtraj.Trajectory(trajectory.xyz.mean(0), trajectory.top)
+    trajectory.superpose(mean, atom_indices=trajectory.top.select(f"name N CA C and resid {residues}"))
+    expected = 10 * np.sqrt(trajectory.xyz[:, trajectory.top.select("name CA")].var(0).sum(1))
+    assert ensemble.uncertainty == pytest.approx(expected, rel=0.005)
     assert ensemble.ramachandran.phi[:, 1:-1] == pytest.approx(
         np.degrees(mdtraj.compute_phi(trajectory)[1][:, :-1]), abs=0.3
     )
