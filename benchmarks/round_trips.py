@@ -16,20 +16,11 @@ UNFOLDED = 8.0  # angstrom from the posterior
 common.need_ubiquitin()
 with TemporaryDirectory() as folder:
     limits = "--sweeps", 10**6, "--time", sys.argv[1] if sys.argv[1:] else "10m", "--seed", 1
-    remcmpi(
-        "run",
-        *common.PAPER_DATA,
-        "--unfold",
-        "--keep-hot",
-        *sys.argv[2:],
-        *limits,
-        "--out",
-        folder,
-        ranks=2,
-        timeout=86400,
-    )
+    options = "--unfold", "--keep-hot", *sys.argv[2:], *limits
+    remcmpi("run", *common.PAPER_DATA, *options, "--out", folder, ranks=2, timeout=86400)
     ensemble = Ensemble(folder)
-    molecule, progress, rungs = ensemble.molecule, ensemble.store.progress, ensemble.read("walker").argsort(axis=2)
+    molecule, progress = ensemble.molecule, ensemble.store.progress
+    rungs = ensemble.replica_paths(ensemble.sweeps).rungs
     core = backbone_atoms(molecule, np.arange(len(molecule.residues)) < 72)
     hottest = coordinates(molecule, ensemble.read("hot_position", step=50)[:, :, -1])[..., core, :]
     away = float(np.median(rmsd(hottest, ensemble.models(1)[0, core])))
